@@ -1,0 +1,108 @@
+"""Hide recorded groups, to try a method where the truth is known."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import expit
+from scipy.stats import rankdata
+
+from fairlearn_partial._inputs import (
+    Floats,
+    Seed,
+    as_frame,
+    check_length,
+    count_rows,
+    make_rng,
+    read_column,
+)
+from fairlearn_partial.groups.features import FeatureEncoder, standardise
+
+
+def hide_groups(
+    sensitive_features: Any,
+    share_known: float,
+    *,
+    depends_on: str | None = None,
+    X: Any = None,
+    y: Any = None,
+    strength: float = 1.0,
+    random_state: Seed = None,
+) -> pd.Series | pd.DataFrame:
+    """Return a copy of the groups in which most rows are unknown.
+
+    Parameters
+    ----------
+    sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
+        The groups. A row is hidden in all columns or in none.
+    share_known : float
+        The expected share of rows that stay known.
+    depends_on : {None, "features", "group"}, default=None
+        What a row's chance of staying known depends on: nothing; `y` and a random direction in
+        `X`; or the group itself, with later names in sorted order likelier to stay. The last
+        breaks the assumption that every group model makes.
+    X, y : array-like, default=None
+        With ``depends_on="features"``, one or both.
+    strength : float, default=1.0
+        The standard deviation, across rows, of the log odds of staying known.
+    random_state : int, Generator or RandomState, default=None
+        Draws the rows.
+
+    Returns
+    -------
+    Series or DataFrame
+        The groups, missing where hidden. A pandas input keeps its index.
+
+    Examples
+    --------
+    >>> from fairlearn_partial.datasets import hide_groups, load_adult
+    >>> sex = hide_groups(load_adult().sensitive_features, 0.05, random_state=0)
+    >>> round(float(sex.isna().mean()), 2)
+    0.95
+    """
+    if not 0 <= share_known <= 1:
+        raise ValueError(f"share_known is {share_known!r}. Pass a number from 0 to 1.")
+    groups = as_frame(sensitive_features, "sensitive_features")
+    rng = make_rng(random_state)
+    draws = rng.random(len(groups))
+
+    chance: float | Floats = share_known
+    if depends_on is not None:
+        lean = strength * standardise(_lean(depends_on, groups, X, y, rng))
+        if 0 < share_known < 1:
+            reach = 40 + np.abs(lean).max()
+            chance = expit(
+                lean + brentq(lambda b: expit(lean + b).mean() - share_known, -reach, reach)
+            )
+    hidden = groups.where(pd.Series(draws < chance), axis=0)
+
+    if isinstance(sensitive_features, pd.Series | pd.DataFrame):
+        hidden.index = sensitive_features.index
+    if np.ndim(sensitive_features) > 1 or hidden.shape[1] > 1:
+        return hidden
+    return hidden.iloc[:, 0].rename(getattr(sensitive_features, "name", None))
+
+
+def _lean(
+    depends_on: str, groups: pd.DataFrame, X: Any, y: Any, rng: np.random.Generator
+) -> Floats:
+    """Return a number for each row, higher where it is likelier to stay known."""
+    if depends_on == "group":
+        return (
+            groups.groupby(list(groups.columns), dropna=False, observed=True)
+            .ngroup()
+            .to_numpy(float)
+        )
+    if depends_on != "features":
+        raise ValueError(f"depends_on is {depends_on!r}. Pass None, 'features' or 'group'.")
+    if X is None and y is None:
+        raise ValueError("depends_on='features' has nothing to depend on. Pass X, y or both.")
+    lean = np.zeros(len(groups))
+    if X is not None:
+        check_length(len(groups), count_rows(X), "sensitive_features")
+        features = FeatureEncoder().fit_transform(X)
+        lean += standardise(rankdata(features @ rng.normal(size=features.shape[1])))
+    if y is not None:
+        lean += standardise(read_column(y, len(groups), "y").rank().to_numpy(float))
+    return lean

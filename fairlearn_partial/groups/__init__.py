@@ -1,0 +1,1 @@
+"""The group reader, the membership it returns, and the group models."""

@@ -1,0 +1,134 @@
+"""Gather what a group model may learn from: X, the label, and the task's own score."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, stats
+from sklearn.linear_model import Ridge
+
+from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial.groups.features import (
+    FeatureEncoder,
+    Matrix,
+    one_hot,
+    prepares_own_input,
+    side_by_side,
+    standardise,
+)
+from fairlearn_partial.groups.recorded import Recorded
+from fairlearn_partial.groups.softmax import fit_softmax
+
+MAX_CLASSES = 20
+_INTERCEPT_SD = 3.0
+_CONTEXT_SD = 0.5
+
+
+@dataclass(frozen=True)
+class Clues:
+    """The inputs of a group model.
+
+    Attributes
+    ----------
+    X : object
+        The features as the user gave them.
+    columns : ndarray or sparse array
+        The encoded features, then the context.
+    context : ndarray or sparse array
+        The label, the task's score, the control stratum, and a last column of ones. A fairness
+        gap is wrong in proportion to the group model's error along these columns, so they are
+        hardly penalised.
+    weights : ndarray
+        The weight of each row.
+    """
+
+    X: Any
+    columns: Matrix
+    context: Matrix
+    weights: Floats
+
+    @cached_property
+    def context_sd(self) -> Floats:
+        """The prior standard deviation of each context column's coefficient."""
+        return np.r_[np.full(self.context.shape[1] - 1, _CONTEXT_SD), _INTERCEPT_SD]
+
+
+def gather_clues(
+    X: Any,
+    y: pd.Series | None,
+    strata: Ints | None,
+    weights: Floats,
+    recorded: Recorded | None,
+    group_model: Any,
+) -> Clues:
+    """Encode X, and add the context."""
+    has_own_input = group_model is not None and prepares_own_input(group_model)
+    if has_own_input and np.ndim(X) == 1:  # documents, which only that model can read
+        features = np.zeros((len(weights), 1))
+    else:
+        features = FeatureEncoder().fit_transform(X)
+
+    if recorded is not None and (copies := _copies_of_groups(features, recorded)).any():
+        if has_own_input:
+            raise ValueError(
+                "X holds a copy of sensitive_features, from which group_model would learn "
+                "nothing about the unknown rows. Drop that column from X."
+            )
+        features = features[:, np.flatnonzero(~copies)]
+
+    blocks = [np.empty((len(weights), 0))]
+    if y is not None:
+        blocks.append(standardise(_label_and_score(features, y)))
+    if strata is not None:
+        blocks.append(2.0 * one_hot(strata, strata.max() + 1))
+    context = side_by_side([*blocks, np.ones((len(weights), 1))]).astype(features.dtype)
+    return Clues(X, side_by_side([features, context]), context, weights)
+
+
+def _label_and_score(features: Matrix, y: pd.Series) -> Floats:
+    """Return y beside an unconstrained linear model's score for it."""
+    codes, classes = pd.factorize(y, sort=True)
+    if len(classes) > MAX_CLASSES and y.dtype.kind not in "iuf":
+        raise ValueError(
+            f"y has {len(classes)} distinct labels, and the group model takes {MAX_CLASSES} at "
+            "most. Pass numbers for a continuous target, or merge rare labels."
+        )
+    features = side_by_side([features, np.ones((len(y), 1), dtype=features.dtype)])
+    if len(classes) > MAX_CLASSES or (len(classes) > 2 and y.dtype.kind == "f"):
+        ranks = stats.norm.ppf((y.rank().to_numpy(float) - 0.5) / len(y))
+        score = Ridge(solver="lsqr").fit(features, ranks).predict(features)
+        return np.column_stack([ranks, score])
+
+    targets = np.eye(len(classes))[codes]
+    nothing = np.empty((0, *targets.shape))
+    prior_sd = np.r_[np.full(features.shape[1] - 1, 0.7), _INTERCEPT_SD]
+    predict = fit_softmax(features, nothing, targets, np.ones(len(y)), prior_sd, tolerance=0.05)
+    logits = predict(features, nothing)
+    score = np.clip(logits - logits.mean(axis=1, keepdims=True), -2.5, 2.5)
+    first = 1 if len(classes) == 2 else 0  # with two classes, one mirrors the other
+    return np.hstack([targets[:, first:], score[:, first:]])
+
+
+def _copies_of_groups(features: Matrix, recorded: Recorded) -> Any:
+    """Mark the columns that merely repeat a recorded column, gaps included.
+
+    They predict the known rows perfectly and say nothing about the others.
+    """
+    copies = np.zeros(features.shape[1], dtype=bool)
+    for codes in recorded.codes.T:
+        counts = np.bincount(codes + 1)
+        if counts[0] < 10 or len(counts) == 1:  # few rows can agree by chance
+            continue
+        mean_by_value = (
+            sparse.diags_array(1 / np.maximum(counts, 1)) @ one_hot(codes + 1, len(counts)).T
+        )
+        means, squares = (
+            sparse.csr_array(mean_by_value @ power).toarray()[counts > 0]
+            for power in (features, features**2)
+        )
+        copies |= (squares - means**2 <= 1e-6 * squares).all(axis=0) & (
+            np.ptp(means[1:], axis=0) > 1e-6
+        )
+    return copies

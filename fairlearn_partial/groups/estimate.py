@@ -1,0 +1,94 @@
+"""Group probabilities as a table."""
+
+from typing import Any
+
+import pandas as pd
+
+from fairlearn_partial._inputs import Seed
+from fairlearn_partial.groups.membership import read_membership
+
+
+def estimate_group_proba(
+    X: Any,
+    y: Any = None,
+    *,
+    sensitive_features: Any = None,
+    group_proba: Any = None,
+    group_model: Any = None,
+    missing_values: Any = None,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    random_state: Seed = 0,
+) -> pd.DataFrame:
+    """Estimate each row's probability of belonging to each group.
+
+    The group model is cross-fitted on the known rows, calibrated on its held-out predictions, and
+    conditioned on `y`. It assumes that whether a row is known depends on X and y at most, not on
+    the group itself.
+
+    Parameters
+    ----------
+    X : array-like, data frame or sparse matrix of shape (n_rows, n_features)
+        May hold text categories and missing values.
+    y : array-like of shape (n_rows,), default=None
+        The task's label: classes of any type, or numbers. Pass it whenever the probabilities
+        will serve a fairness constraint; without it they understate gaps.
+    sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns), default=None
+        The recorded groups. NaN, None, null and blank text mean unknown. Several columns give
+        their intersections, and a row may be known in only some of them.
+    group_proba : array-like of shape (n_rows,), (n_rows, K) or (n_rows, M, K), default=None
+        Probabilities from outside, which are recalibrated if there are known rows. A data frame's
+        columns name the groups; otherwise they follow the sorted known groups, and a single
+        column is the second of two. A row that is empty, or zero for every group, is unknown.
+    group_model : classifier, default=None
+        Takes the place of the default learners. It gets X encoded as numbers, with `y` and the
+        task's score. A Pipeline gets X as it is. A `FrozenEstimator` is not refitted, and its
+        probabilities count as `group_proba`.
+    missing_values : list, default=None
+        Further values of `sensitive_features` that mean unknown. Values that look like
+        non-answers, such as "Unknown" or "?", are refused until they are listed here. An empty
+        list says that they are real groups.
+    sample_weight : array-like of shape (n_rows,), default=None
+        The probabilities are calibrated to the population that these weights describe.
+    n_jobs : int, default=None
+        The number of learners fitted at a time.
+    random_state : int, Generator, RandomState or None, default=0
+        Draws the folds and seeds the learners.
+
+    Returns
+    -------
+    DataFrame of shape (n_rows, n_groups)
+        Rows sum to one, and known rows are one-hot. The index is that of X, if it has one.
+
+        ``attrs["quality"]`` scores the model on held-out known rows, or is None if it was not
+        fitted on any. It holds `n_known`, `log_loss`, the `baseline_log_loss` of knowing only the
+        groups' shares, `accuracy`, and two means over the groups: `roc_auc`, and the
+        `calibration_error` between probability and frequency.
+
+    Examples
+    --------
+    >>> import fairlearn_partial as fp
+    >>> data = fp.datasets.make_grouped(2000, random_state=0)
+    >>> groups = fp.datasets.hide_groups(data.sensitive_features, 0.1, random_state=0)
+    >>> proba = fp.estimate_group_proba(data.X, data.y, sensitive_features=groups)
+    >>> proba.columns.tolist()
+    ['A', 'B']
+    >>> quality = proba.attrs["quality"]
+    >>> quality["log_loss"] < quality["baseline_log_loss"]
+    True
+    """
+    membership = read_membership(
+        X,
+        y,
+        sensitive_features=sensitive_features,
+        group_proba=group_proba,
+        group_model=group_model,
+        missing_values=missing_values,
+        sample_weight=sample_weight,
+        random_state=random_state,
+        n_jobs=n_jobs,
+    )
+    index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+    table = pd.DataFrame(membership.proba, index=index, columns=membership.groups)
+    table.attrs["quality"] = membership.quality
+    return table

@@ -1,0 +1,131 @@
+"""The one reader that turns every way of giving groups into one representation."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+from fairlearn_partial._inputs import (
+    Floats,
+    Ints,
+    Mask,
+    Seed,
+    count_rows,
+    make_rng,
+    read_column,
+    read_weights,
+)
+from fairlearn_partial.groups.classifiers import check_classifier, class_proba
+from fairlearn_partial.groups.inference import Inference
+from fairlearn_partial.groups.outside import Outside, align, read_outside
+from fairlearn_partial.groups.recorded import Recorded, read_recorded
+
+
+@dataclass(frozen=True)
+class Membership:
+    """Who belongs to which group, and how surely.
+
+    Attributes
+    ----------
+    groups : list
+        The names of the groups.
+    proba : ndarray of shape (n_rows, n_groups)
+        Rows sum to one, and known rows are one-hot.
+    members : ndarray of shape (n_rows, n_members, n_groups)
+        The same for each member of an ensemble; without one, `proba` is the only member.
+    quality : dict or None
+        The group model's held-out quality, if one was fitted on known rows.
+    """
+
+    groups: list[Hashable]
+    proba: Floats
+    members: Floats
+    quality: dict[str, float] | None
+
+
+def read_membership(
+    X: Any,
+    y: Any,
+    *,
+    sensitive_features: Any,
+    group_proba: Any,
+    group_model: Any,
+    missing_values: Any,
+    sample_weight: Any,
+    random_state: Seed,
+    n_jobs: int | None,
+    strata: Ints | None = None,
+    counted: Mask | None = None,
+    ensemble: bool = False,
+) -> Membership:
+    """Read the groups, and estimate those that are not known.
+
+    Most arguments are those of `estimate_group_proba`. `strata` numbers the sets of rows within
+    which groups will be compared, `counted` marks the rows that will be compared at all, and
+    `ensemble` asks for members.
+    """
+    n_rows = count_rows(X)
+    y = None if y is None else read_column(y, n_rows, "y")
+    weights = read_weights(sample_weight, n_rows)
+    if group_model is not None:
+        check_classifier(group_model, "group_model")
+    outside = None if group_proba is None else read_outside(group_proba, n_rows)
+    if isinstance(group_model, FrozenEstimator):
+        if outside is not None:
+            raise ValueError(
+                "A frozen group_model and group_proba both bring probabilities. Pass one of them."
+            )
+        outside, group_model = _ask(group_model, X, n_rows), None
+    recorded = _read_groups(sensitive_features, outside, n_rows, missing_values)
+
+    inference = Inference(
+        X, y, weights, strata, recorded, outside, group_model, make_rng(random_state), n_jobs
+    )
+    proba, quality = inference.proba(counted)
+    spread = inference.spread() if ensemble else None
+
+    allowed = recorded.allowed()
+    if spread is None:
+        proba = _restrict(proba, allowed)
+        return Membership(recorded.names, proba, proba[:, None], quality)
+    # Each member departs from the calibrated probabilities as it did from the members' mean.
+    members = proba[:, None] * (spread + 1e-15) / (spread.mean(axis=1, keepdims=True) + 1e-15)
+    return Membership(
+        recorded.names, _restrict(proba, allowed), _restrict(members, allowed[:, None]), quality
+    )
+
+
+def _ask(fitted: Any, X: Any, n_rows: int) -> Outside:
+    """Return a fitted model's probabilities, as if the user had brought them."""
+    is_ensemble = hasattr(fitted, "predict_member_proba")
+    proba = fitted.predict_member_proba(X) if is_ensemble else class_proba(fitted, X)
+    return replace(read_outside(proba, n_rows), columns=np.asarray(fitted.classes_).tolist())
+
+
+def _read_groups(
+    sensitive_features: Any, outside: Outside | None, n_rows: int, missing_values: Any
+) -> Recorded:
+    """Settle what the groups are, and which rows are known."""
+    if sensitive_features is not None:
+        recorded = read_recorded(sensitive_features, n_rows, "sensitive_features", missing_values)
+        if outside is None:
+            return recorded
+        if any(recorded.levels):
+            return align(recorded, outside)
+    if outside is None:
+        raise ValueError(
+            "No groups were given. Pass sensitive_features, with NaN where unknown, or "
+            "group_proba to fit. fairlearn's mitigators receive neither while scikit-learn's "
+            "metadata routing is on, so leave it off for them."
+        )
+    unknown, names = np.full(n_rows, -1), outside.names
+    return Recorded(unknown[:, None], [names], np.arange(len(names))[:, None], unknown)
+
+
+def _restrict(proba: Floats, allowed: Mask) -> Floats:
+    """Condition probabilities on what is recorded, which wins where the two conflict."""
+    proba = proba * allowed
+    proba = np.where(np.einsum("...k->...", proba)[..., None] > 0, proba, allowed)
+    return proba / np.einsum("...k->...", proba)[..., None]

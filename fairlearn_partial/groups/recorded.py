@@ -1,0 +1,90 @@
+"""Read columns of recorded groups, such as `sensitive_features`."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairlearn_partial._inputs import Ints, Mask, as_frame, check_length
+from fairlearn_partial.groups.names import MAX_GROUPS, join_name, match_key, read_names
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """What the user's columns say about each row's group.
+
+    Attributes
+    ----------
+    codes : ndarray of shape (n_rows, n_columns)
+        Each row's position in each column's `levels`, or -1 where it is unknown.
+    levels : list of list
+        The values of each column.
+    cells : ndarray of shape (n_groups, n_columns)
+        The combination of levels that makes up each group.
+    group : ndarray of shape (n_rows,)
+        Each row's position in `cells`, or -1 unless all of its columns are known.
+    """
+
+    codes: Ints
+    levels: list[list[Hashable]]
+    cells: Ints
+    group: Ints
+
+    @property
+    def names(self) -> list[Hashable]:
+        """The name of each group."""
+        return [
+            join_name([levels[code] for levels, code in zip(self.levels, cell, strict=True)])
+            for cell in self.cells
+        ]
+
+    def allowed(self) -> Mask:
+        """Return, for each row and group, whether the row's known columns fit the group."""
+        allowed = np.ones((len(self.codes), len(self.cells)), dtype=bool)
+        for codes, cell in zip(self.codes.T, self.cells.T, strict=True):
+            allowed &= (codes[:, None] == cell) | (codes[:, None] < 0)
+        return allowed
+
+    def regroup(self, groups: Sequence[tuple[Hashable, ...]]) -> "Recorded":
+        """Return the same rows with `groups`, each a value per column, as the groups."""
+        levels = [list(column) for column in self.levels]
+        cells = np.empty((len(groups), len(levels)), dtype=int)
+        for j, column in enumerate(levels):
+            position = {match_key(level): i for i, level in enumerate(column)}
+            for k, parts in enumerate(groups):
+                cells[k, j] = position.setdefault(match_key(parts[j]), len(column))
+                if cells[k, j] == len(column):
+                    column.append(parts[j])
+        place = {tuple(cell): k for k, cell in enumerate(cells)}
+        moved = np.array([*(place.get(tuple(cell), -1) for cell in self.cells), -1])
+        return Recorded(self.codes, levels, cells, moved[self.group])
+
+
+def read_recorded(data: Any, n_rows: int, name: str, missing_values: Any = None) -> Recorded:
+    """Read one column, or several whose intersections are the groups."""
+    frame = as_frame(data, name)
+    check_length(len(frame), n_rows, name)
+    if frame.shape[1] == 0:
+        raise ValueError(f"{name} has no columns. Pass at least one.")
+    columns = [
+        read_names(column, name + f" column {label!r}" * (frame.shape[1] > 1), missing_values)
+        for label, column in frame.items()
+    ]
+    codes = np.column_stack([column_codes for column_codes, _ in columns])
+    known = (codes >= 0).all(axis=1)
+
+    group = np.where(known, 0, -1)
+    for column_codes, levels in columns:
+        group[known], distinct = pd.factorize(
+            group[known] * len(levels) + column_codes[known], sort=True
+        )
+        if len(distinct) > MAX_GROUPS:
+            raise ValueError(
+                f"{name} has more than {MAX_GROUPS} intersections, the limit on groups. Pass "
+                "fewer columns, or merge small groups."
+            )
+    cells = np.empty((len(distinct), len(columns)), dtype=int)
+    cells[group[known]] = codes[known]
+    return Recorded(codes, [levels for _, levels in columns], cells, group)
