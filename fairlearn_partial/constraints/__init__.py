@@ -1,0 +1,1 @@
+"""Soft constraints for fairlearn's reductions."""

@@ -1,0 +1,137 @@
+"""The constraint that no group's mean loss exceeds a bound."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from fairlearn.reductions import LossMoment
+
+from fairlearn_partial._inputs import Seed, count_rows, read_numbers
+from fairlearn_partial.constraints.base import (
+    Predictor,
+    SoftMoment,
+    check_number,
+    group_basis,
+    predict,
+)
+from fairlearn_partial.constraints.objective import WeightedMeanLoss
+
+
+class SoftBoundedGroupLoss(SoftMoment, LossMoment):
+    """A bound on each group's mean loss, for regression with partly known groups.
+
+    Takes the place of fairlearn's `BoundedGroupLoss`.
+
+    Parameters
+    ----------
+    loss : object
+        One of fairlearn's losses, such as ``SquareLoss(0, 1)``.
+    upper_bound : float, default=None
+        The most that a group's mean loss may be. Only `GridSearch` does without it.
+    group_model, uncertainty, missing_values, n_jobs, random_state
+        As in `SoftParity`.
+
+    Attributes
+    ----------
+    groups_, group_quality_
+        As in `SoftParity`.
+
+    Examples
+    --------
+    >>> import fairlearn_partial as fp
+    >>> from fairlearn.reductions import SquareLoss
+    >>> moment = fp.SoftBoundedGroupLoss(SquareLoss(0, 1), upper_bound=0.1)
+    >>> moment.load_data([[0], [1]], [0.5, 1.0], group_proba=[0.2, 0.8])
+    >>> moment.gamma(lambda X: [0.5, 0.5]).round(2).to_dict()
+    {0: 0.05, 1: 0.2}
+    """
+
+    def __init__(
+        self,
+        loss: Any,
+        *,
+        upper_bound: float | None = None,
+        group_model: Any = None,
+        uncertainty: str = "marginal",
+        missing_values: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = 0,
+    ) -> None:
+        self.loss = loss
+        self.upper_bound = upper_bound
+        self.group_model = group_model
+        self.uncertainty = uncertainty
+        self.missing_values = missing_values
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def load_data(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        group_proba: Any = None,
+        sample_weight: Any = None,
+    ) -> None:
+        """Read the training rows, as `SoftParity.load_data` does, but with any numbers as `y`."""
+        self._unload()
+        if isinstance(self.loss, type) or not hasattr(self.loss, "eval"):
+            raise ValueError(
+                f"loss is {self.loss!r}. Pass one of fairlearn's, as in SquareLoss(0, 1)."
+            )
+        y = read_numbers(y, count_rows(X), "y")
+        self._index = self._load(
+            X,
+            y,
+            np.zeros(len(y), dtype=int),
+            ["all"],
+            sensitive_features=sensitive_features,
+            group_proba=group_proba,
+            sample_weight=sample_weight,
+        ).droplevel("event")
+
+    def default_objective(self) -> WeightedMeanLoss:
+        """Return the mean loss, with the rows' weights."""
+        return WeightedMeanLoss(self.loss)
+
+    def gamma(self, predictor: Predictor) -> pd.Series:
+        """Return each group's mean loss."""
+        losses = self.loss.eval(self._rows.y, predict(predictor, self.X))
+        return pd.Series(self._rows.means(np.asarray(losses))[0], index=self.index)
+
+    def bound(self) -> pd.Series:
+        """Return the most that each entry of `gamma` may be."""
+        return pd.Series(check_number(self.upper_bound, "upper_bound"), index=self.index)
+
+    def signed_weights(self, lambda_vec: pd.Series | None = None) -> pd.Series:
+        """Return the weight of each row's loss in ``lambda_vec @ gamma``, or in the mean loss."""
+        on_group = self._multipliers(
+            self.default_objective_lambda_vec if lambda_vec is None else lambda_vec
+        )
+        return pd.Series(self._rows.gradient(on_group, np.zeros_like(on_group)))
+
+    def project_lambda(self, lambda_vec: pd.Series) -> pd.Series:
+        """Return the multipliers unchanged: none cancels another."""
+        return lambda_vec
+
+    @property
+    def default_objective_lambda_vec(self) -> pd.Series:
+        """The multipliers under which the groups' losses add up to the mean loss."""
+        mass = self._rows.rates.mass[:, :-1][self._rows.filled]
+        return pd.Series(mass / mass.sum(), index=self.index)
+
+    @property
+    def pos_basis(self) -> pd.DataFrame:
+        """The directions of GridSearch's grid: one for each group."""
+        return pd.DataFrame(group_basis(self.index)[0], index=self.index)
+
+    @property
+    def neg_basis(self) -> pd.DataFrame:
+        """The opposite directions, which do not exist."""
+        return 0 * self.pos_basis
+
+    @property
+    def neg_basis_present(self) -> pd.Series:
+        """Which directions have an opposite: none."""
+        return pd.Series(False, index=self.pos_basis.columns)

@@ -1,0 +1,62 @@
+"""The objectives that go with the soft constraints.
+
+fairlearn's own refuse unknown groups and ignore `sample_weight`.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from fairlearn.reductions import ClassificationMoment, LossMoment, Moment
+
+from fairlearn_partial._inputs import Floats, count_rows, read_numbers, read_weights
+from fairlearn_partial.constraints.base import Predictor, predict
+
+
+class _Objective(Moment):
+    """A weighted mean of one loss per row."""
+
+    @property
+    def index(self) -> pd.Index:
+        return pd.Index(["all"])
+
+    def load_data(self, X: Any, y: Any, *, sample_weight: Any = None, **groups: Any) -> None:
+        """Store the rows. GridSearch passes the groups too, which an objective does not need."""
+        self.X = X
+        self._y = read_numbers(y, count_rows(X), "y")
+        self._weights = read_weights(sample_weight, len(self._y))
+        self.data_loaded = True
+
+    def gamma(self, predictor: Predictor) -> pd.Series:
+        """Return the predictor's mean loss."""
+        losses = self._losses(predict(predictor, self.X))
+        return pd.Series((self._weights * losses).mean(), index=self.index)
+
+    def _losses(self, predictions: Floats) -> Floats:
+        raise NotImplementedError
+
+
+class WeightedErrorRate(_Objective, ClassificationMoment):
+    """The mean cost of false positives and false negatives."""
+
+    def __init__(self, fp_cost: float, fn_cost: float) -> None:
+        super().__init__()
+        self.fp_cost, self.fn_cost = fp_cost, fn_cost
+
+    def signed_weights(self) -> pd.Series:
+        """Return what predicting 1 rather than 0 saves in each row."""
+        return pd.Series(self._weights * np.where(self._y == 1, self.fn_cost, -self.fp_cost))
+
+    def _losses(self, predictions: Floats) -> Floats:
+        return np.where(self._y == 1, self.fn_cost * (1 - predictions), self.fp_cost * predictions)
+
+
+class WeightedMeanLoss(_Objective, LossMoment):
+    """The mean of a regression loss."""
+
+    def signed_weights(self) -> pd.Series:
+        """Return the weight of each row's loss."""
+        return pd.Series(self._weights)
+
+    def _losses(self, predictions: Floats) -> Floats:
+        return self.reduction_loss.eval(self._y, predictions)

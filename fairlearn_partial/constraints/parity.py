@@ -1,0 +1,201 @@
+"""The constraint that every group's rate stays near the overall rate."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from fairlearn.reductions import ClassificationMoment
+
+from fairlearn_partial._inputs import Ints, Seed, count_rows, read_binary_labels
+from fairlearn_partial.constraints.base import (
+    Predictor,
+    SoftMoment,
+    check_number,
+    group_basis,
+    predict,
+)
+from fairlearn_partial.constraints.objective import WeightedErrorRate
+from fairlearn_partial.groups.recorded import read_recorded
+from fairlearn_partial.notions import Notion
+
+
+class SoftParity(SoftMoment, ClassificationMoment):
+    """The base of the soft parity constraints; a subclass names its `notion`.
+
+    Parameters
+    ----------
+    difference_bound : float, default=None
+        How far each group's rate may be from the overall rate; 0.01 if no bound is given. As in
+        fairlearn, two groups can then be up to twice as far from each other.
+    ratio_bound : float, default=None
+        Instead, the least ratio between each group's rate and the overall rate, either way round.
+    ratio_bound_slack : float, default=0.0
+        How far the ratio constraints may be missed.
+    costs : dict, default=None
+        The costs of the two errors in the objective, as in ``{"fp": 1, "fn": 3}``.
+    group_model : classifier, default=None
+        Estimates the unknown groups, as in `estimate_group_proba`.
+    uncertainty : {"marginal", "robust"}, default="marginal"
+        Whether to constrain an ensemble's mean probabilities, or those of every member. If no
+        ensemble is given, "robust" fits a `BaggedGroupClassifier` on the known rows.
+    missing_values : list, default=None
+        Further values of `sensitive_features` that mean unknown, as in `estimate_group_proba`.
+    n_jobs : int, default=None
+        The number of group learners fitted at a time.
+    random_state : int, Generator, RandomState or None, default=0
+        Seeds the group model.
+
+    Attributes
+    ----------
+    groups_ : list
+        The names of the groups.
+    group_quality_ : dict or None
+        The group model's held-out quality, as in `estimate_group_proba`.
+    """
+
+    notion: ClassVar[Notion]
+    default_objective_lambda_vec = None
+
+    def __init__(
+        self,
+        *,
+        difference_bound: float | None = None,
+        ratio_bound: float | None = None,
+        ratio_bound_slack: float = 0.0,
+        costs: Mapping[str, float] | None = None,
+        group_model: Any = None,
+        uncertainty: str = "marginal",
+        missing_values: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = 0,
+    ) -> None:
+        self.difference_bound = difference_bound
+        self.ratio_bound = ratio_bound
+        self.ratio_bound_slack = ratio_bound_slack
+        self.costs = costs
+        self.group_model = group_model
+        self.uncertainty = uncertainty
+        self.missing_values = missing_values
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def load_data(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        group_proba: Any = None,
+        control_features: Any = None,
+        sample_weight: Any = None,
+    ) -> None:
+        """Read the training rows. A mitigator calls this with the arguments of its `fit`.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_rows, n_features)
+            The features.
+        y : array-like of shape (n_rows,)
+            The labels: 0 and 1, or booleans.
+        sensitive_features, group_proba : array-like, default=None
+            The groups, as in `estimate_group_proba`. At least one is needed.
+        control_features : array-like of shape (n_rows,) or (n_rows, n_columns), default=None
+            Groups are compared only among rows that agree in these.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Weights each row in the group rates and in the objective.
+        """
+        self._unload()
+        self._ratio, self._slack = self._read_bounds()
+        self.default_objective()  # refuses bad costs before the slow part
+        y = read_binary_labels(y, count_rows(X))
+        events, names, strata = self.notion.events(y), self.notion.event_names, None
+        if control_features is not None:
+            strata, controls = _read_strata(control_features, len(y))
+            events = np.where(events < 0, -1, strata * len(names) + events)
+            names = [f"control={control},{name}" for control in controls for name in names]
+        cells = self._load(
+            X,
+            y,
+            events,
+            names,
+            sensitive_features=sensitive_features,
+            group_proba=group_proba,
+            sample_weight=sample_weight,
+            strata=strata,
+        )
+        signed = dict.fromkeys("+-", pd.Series(0, index=cells))
+        self._index = pd.concat(signed, names=["sign"]).index
+
+    def default_objective(self) -> WeightedErrorRate:
+        """Return the error rate, with `costs` and the rows' weights."""
+        costs = {"fp": 1, "fn": 1} if self.costs is None else self.costs
+        if not (
+            isinstance(costs, Mapping) and costs.keys() == {"fp", "fn"} and any(costs.values())
+        ):
+            raise ValueError(
+                f"costs is {costs!r}. Pass a cost for each error, not both zero, as in "
+                "{'fp': 1, 'fn': 3}."
+            )
+        return WeightedErrorRate(*(check_number(costs[e], f"costs[{e!r}]") for e in ("fp", "fn")))
+
+    def gamma(self, predictor: Predictor) -> pd.Series:
+        """Return how far each group's rate is above ("+") and below ("-") the overall rate."""
+        intercept, slope = self.notion.outcome(self._rows.y)
+        group, overall = self._rows.means(intercept + slope * predict(predictor, self.X))
+        above, below = self._ratio * group - overall, self._ratio * overall - group
+        return pd.Series(np.r_[above, below], index=self.index)
+
+    def bound(self) -> pd.Series:
+        """Return the most that each entry of `gamma` may be."""
+        return pd.Series(self._slack, index=self.index)
+
+    def signed_weights(self, lambda_vec: pd.Series) -> pd.Series:
+        """Return what predicting 1 rather than 0 in each row takes off ``lambda_vec @ gamma``."""
+        above, below = np.split(self._multipliers(lambda_vec), 2)
+        gradient = self._rows.gradient(self._ratio * above - below, self._ratio * below - above)
+        return pd.Series(-self.notion.outcome(self._rows.y)[1] * gradient)
+
+    def project_lambda(self, lambda_vec: pd.Series) -> pd.Series:
+        """Cancel multipliers that pull a difference in opposite directions."""
+        if self._ratio != 1:
+            return lambda_vec
+        above, below = np.split(self._multipliers(lambda_vec), 2)
+        return pd.Series(np.maximum(np.r_[above - below, below - above], 0), index=self.index)
+
+    @property
+    def pos_basis(self) -> pd.DataFrame:
+        """The directions of GridSearch's grid: all groups but the last, in each event."""
+        basis, names = group_basis(self.index[: len(self.index) // 2])
+        basis = basis[:, names.duplicated("event", keep="last")]
+        return pd.DataFrame(np.r_[basis, np.zeros_like(basis)], index=self.index)
+
+    @property
+    def neg_basis(self) -> pd.DataFrame:
+        """The opposite directions."""
+        return pd.DataFrame(np.roll(self.pos_basis, len(self.index) // 2, axis=0), index=self.index)
+
+    @property
+    def neg_basis_present(self) -> pd.Series:
+        """Which directions have an opposite: all."""
+        return pd.Series(True, index=self.pos_basis.columns)
+
+    def _read_bounds(self) -> tuple[float, float]:
+        """Return r and s for the constraint ``r * one rate - the other <= s``."""
+        if self.ratio_bound is None:
+            bound = 0.01 if self.difference_bound is None else self.difference_bound
+            return 1.0, check_number(bound, "difference_bound")
+        if self.difference_bound is not None:
+            raise ValueError("difference_bound and ratio_bound are both set. Pass only one.")
+        ratio = check_number(self.ratio_bound, "ratio_bound", 1e-6, 1)
+        return ratio, check_number(self.ratio_bound_slack, "ratio_bound_slack")
+
+
+def _read_strata(control_features: Any, n_rows: int) -> tuple[Ints, list[Any]]:
+    controls = read_recorded(control_features, n_rows, "control_features", missing_values=[])
+    if (controls.group < 0).any():
+        raise ValueError(
+            f"control_features is missing in row {controls.group.argmin()}. Fill it in, for "
+            "example with a value that stands for missing."
+        )
+    return controls.group, controls.names
