@@ -21,6 +21,8 @@ def as_frame(data: Any, name: str) -> pd.DataFrame:
             table = table.to_frame()
         if isinstance(table, nw.DataFrame):
             data = {column: table[column].to_numpy() for column in table.columns}
+        elif hasattr(data, "__array__") and not pd.api.types.is_list_like(data):
+            data = np.asarray(data)
     try:
         frame = pd.DataFrame(data)
     except (TypeError, ValueError) as error:

@@ -64,7 +64,7 @@ def hide_groups(
     if not 0 <= share_known <= 1:
         raise ValueError(f"share_known is {share_known!r}. Pass a number from 0 to 1.")
     groups = as_frame(sensitive_features, "sensitive_features")
-    rng = make_rng(random_state)
+    rng = make_rng(random_state).spawn(1)[0]  # independent of data drawn with the same seed
     draws = rng.random(len(groups))
 
     chance: float | Floats = share_known

@@ -61,7 +61,8 @@ def make_grouped(
     """
     check_scalar(n_groups, "n_groups", (int, np.integer), min_val=2, max_val=len(ascii_uppercase))
     check_scalar(n_features, "n_features", (int, np.integer), min_val=2)
-    rng = make_rng(random_state)
+    # A stream of its own, or hiding rows with the same seed would hide them by group.
+    rng = make_rng(random_state).spawn(2)[1]
     shares = softmax(np.log(0.6) * np.arange(n_groups))
     angle = np.linspace(0, np.pi, n_groups)
     means = np.zeros((n_groups, n_features))

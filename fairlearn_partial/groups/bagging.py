@@ -13,10 +13,12 @@ from fairlearn_partial._inputs import Floats, Ints, Seed, count_rows, make_rng
 from fairlearn_partial.groups.classifiers import (
     check_classifier,
     class_proba,
+    for_model,
+    prepares_own_input,
     seeded_clone,
     take_rows,
 )
-from fairlearn_partial.groups.features import FeatureEncoder, for_model, prepares_own_input
+from fairlearn_partial.groups.features import FeatureEncoder
 from fairlearn_partial.groups.recorded import read_recorded
 
 
@@ -88,12 +90,15 @@ class BaggedGroupClassifier(ClassifierMixin, BaseEstimator):
         -------
         self
         """
-        vars(self).pop("estimators_", None)
+        self.__dict__.pop("estimators_", None)
         member = LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
         check_classifier(member, "estimator")
         if not isinstance(self.n_estimators, int | np.integer) or self.n_estimators < 1:
             raise ValueError(f"n_estimators is {self.n_estimators!r}. Pass a positive integer.")
-        validate_data(self, X, y, skip_check_array=True)
+        self.encoder_ = None if prepares_own_input(member) else FeatureEncoder()
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None. Pass groups.")
+        X = self._validate(X, reset=True)
         recorded = read_recorded(y, count_rows(X), "y", self.missing_values)
         if len(recorded.names) < 2:
             raise ValueError(
@@ -102,7 +107,6 @@ class BaggedGroupClassifier(ClassifierMixin, BaseEstimator):
             )
 
         known = np.flatnonzero(recorded.group >= 0)
-        self.encoder_ = None if prepares_own_input(member) else FeatureEncoder()
         inputs = take_rows(X if self.encoder_ is None else self.encoder_.fit_transform(X), known)
         inputs = inputs if self.encoder_ is None else for_model(inputs, X)
         group = recorded.group[known]
@@ -127,7 +131,7 @@ class BaggedGroupClassifier(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_rows, n_estimators, n_groups)
         """
         check_is_fitted(self, "estimators_")
-        validate_data(self, X, reset=False, skip_check_array=True)
+        X = self._validate(X, reset=False)
         inputs = X if self.encoder_ is None else for_model(self.encoder_.transform(X), X)
         return np.stack([class_proba(member, inputs) for member in self.estimators_], axis=1)
 
@@ -139,6 +143,18 @@ class BaggedGroupClassifier(ClassifierMixin, BaseEstimator):
         """Return each row's likeliest group."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
+
+    def _validate(self, X: Any, *, reset: bool) -> Any:
+        """Check the columns. A frame keeps its types, and a Pipeline's input is left to it."""
+        return validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=self.encoder_ is None or hasattr(X, "columns"),
+            accept_sparse="csr",
+            dtype=None,
+            ensure_all_finite=False,
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "estimators_")

@@ -6,9 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial.groups.features import Matrix
 
 
 def check_classifier(model: Any, name: str) -> None:
@@ -43,3 +45,13 @@ def class_proba(model: Any, X: Any) -> Floats:
         margin = model.decision_function(X)
         return softmax(np.c_[np.zeros(len(margin)), margin] if margin.ndim == 1 else margin, axis=1)
     return 1.0 * (model.predict(X)[:, None] == model.classes_)
+
+
+def prepares_own_input(model: Any) -> bool:
+    """Return whether a model is or holds a Pipeline, and so expects X as the user gave it."""
+    return any(isinstance(part, Pipeline) for part in [model, *model.get_params().values()])
+
+
+def for_model(features: Matrix, X: Any) -> Matrix:
+    """Return encoded features as a user's classifier gets them: sparse only if X is."""
+    return features.toarray() if sparse.issparse(features) and not sparse.issparse(X) else features

@@ -1,7 +1,6 @@
 """Gather what a group model may learn from: X, the label, and the task's own score."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,11 @@ from scipy import sparse, stats
 from sklearn.linear_model import Ridge
 
 from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial.groups.classifiers import prepares_own_input
 from fairlearn_partial.groups.features import (
     FeatureEncoder,
     Matrix,
     one_hot,
-    prepares_own_input,
     side_by_side,
     standardise,
 )
@@ -23,7 +22,6 @@ from fairlearn_partial.groups.softmax import fit_softmax
 
 MAX_CLASSES = 20
 _INTERCEPT_SD = 3.0
-_CONTEXT_SD = 0.5
 
 
 @dataclass(frozen=True)
@@ -49,10 +47,13 @@ class Clues:
     context: Matrix
     weights: Floats
 
-    @cached_property
-    def context_sd(self) -> Floats:
-        """The prior standard deviation of each context column's coefficient."""
-        return np.r_[np.full(self.context.shape[1] - 1, _CONTEXT_SD), _INTERCEPT_SD]
+    def context_sd(self, *, hinted: bool) -> Floats:
+        """Return the prior standard deviation of each context column's coefficient.
+
+        It is smaller where the model only has to correct probabilities from elsewhere.
+        """
+        slope, intercept = (0.25, 0.7) if hinted else (1.0, _INTERCEPT_SD)
+        return np.r_[np.full(self.context.shape[1] - 1, slope), intercept]
 
 
 def gather_clues(
@@ -78,7 +79,7 @@ def gather_clues(
             )
         features = features[:, np.flatnonzero(~copies)]
 
-    blocks = [np.empty((len(weights), 0))]
+    blocks: list[Matrix] = [np.empty((len(weights), 0))]
     if y is not None:
         blocks.append(standardise(_label_and_score(features, y)))
     if strata is not None:
@@ -104,7 +105,7 @@ def _label_and_score(features: Matrix, y: pd.Series) -> Floats:
     targets = np.eye(len(classes))[codes]
     nothing = np.empty((0, *targets.shape))
     prior_sd = np.r_[np.full(features.shape[1] - 1, 0.7), _INTERCEPT_SD]
-    predict = fit_softmax(features, nothing, targets, np.ones(len(y)), prior_sd, tolerance=0.05)
+    predict = fit_softmax(features, prior_sd, nothing, np.empty(0), targets, np.ones(len(y)))
     logits = predict(features, nothing)
     score = np.clip(logits - logits.mean(axis=1, keepdims=True), -2.5, 2.5)
     first = 1 if len(classes) == 2 else 0  # with two classes, one mirrors the other

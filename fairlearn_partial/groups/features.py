@@ -1,16 +1,15 @@
 """Turn any X into numbers on one scale, for the group models."""
 
 from collections.abc import Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.pipeline import Pipeline
 
-from fairlearn_partial._inputs import Floats, as_frame
+from fairlearn_partial._inputs import Floats, Ints, as_frame
 
-Matrix: TypeAlias = Any  # a two-dimensional ndarray or a CSR array
+Matrix: TypeAlias = Any  # a two-dimensional ndarray or sparse array
 
 _MAX_LEVELS = 1000
 _MIN_LEVEL_ROWS = 3
@@ -27,87 +26,74 @@ class FeatureEncoder:
 
     def fit_transform(self, X: Any) -> Matrix:
         """Learn the categories and scales of X, and return it encoded."""
-        numbers, text = self._find_text(X)._split(X)
+        self.is_text_ = None
+        if not (sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biuf")):
+            self.is_text_ = [_as_numbers(column) is None for _, column in _table(X).items()]
+        numbers, text = self._split(X)
         self.levels_ = [_common_levels(column) for column in text]
-        if sparse.issparse(numbers):
-            # Only a column that is mostly non-zero can have a non-zero median.
-            self.centre_ = np.zeros(numbers.shape[1])
-            full = 2 * np.diff(numbers.indptr) >= numbers.shape[0]
-            for j in np.flatnonzero(full):
-                self.centre_[j] = np.median(_dense_column(numbers, j))
-            self.holes_ = np.array([], dtype=int)
-        else:
-            finite = np.isfinite(numbers)
-            self.centre_ = np.array(
-                [
-                    np.median(c[f]) if f.any() else 0.0
-                    for c, f in zip(numbers.T, finite.T, strict=True)
-                ]
-            )
-            self.holes_ = np.flatnonzero(~finite.all(axis=0))
-        centred = self._centre(numbers)
-        distance = abs(centred).sum(axis=0, dtype=float)
-        self.scale_ = np.where(
-            distance > 0, distance / np.maximum((centred != 0).sum(axis=0), 1), 1
-        )
-        return self._assemble(numbers, centred, text)
+        self.centre_ = _medians(numbers)
+        centred, holes = self._centre(numbers)
+        self.has_holes_ = np.flatnonzero(holes.sum(axis=0))
+        distance, n_apart = abs(centred).sum(axis=0, dtype=float), (centred != 0).sum(axis=0)
+        self.scale_ = np.where(n_apart > 0, distance / np.maximum(n_apart, 1), 1)
+        return self._assemble(centred, holes, text)
 
     def transform(self, X: Any) -> Matrix:
         """Return X encoded as in `fit_transform`; unseen categories are all zeros."""
         numbers, text = self._split(X)
-        return self._assemble(numbers, self._centre(numbers), text)
-
-    def _find_text(self, X: Any) -> Self:
-        self.is_text_ = None
-        if not (sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biuf")):
-            self.is_text_ = [_as_numbers(column) is None for _, column in _table(X).items()]
-        return self
+        return self._assemble(*self._centre(numbers), text)
 
     def _split(self, X: Any) -> tuple[Matrix, list[pd.Series]]:
-        """Return the numeric columns as one matrix, and the others."""
-        if self.is_text_ is None or sparse.issparse(X):
-            X = X if sparse.issparse(X) else np.asarray(X).reshape(len(X), -1)
-            dtype = np.float32 if X.dtype == np.float32 else np.float64
-            if not sparse.issparse(X):
-                return np.asfortranarray(X, dtype=dtype), []
-            numbers = sparse.csc_array(X, dtype=dtype, copy=True)
-            numbers.data[~np.isfinite(numbers.data)] = 0
-            return numbers, []
-        frame = _table(X)
-        columns, text = [], []
-        for (label, column), is_text in zip(frame.items(), self.is_text_, strict=True):
-            if is_text:
-                text.append(column)
-            elif (values := _as_numbers(column)) is not None:
-                columns.append(values)
-            else:
-                raise ValueError(f"X column {label!r} held numbers in fit. Pass numbers again.")
-        return np.array(columns).reshape(len(columns), len(frame)).T, text
+        """Return the numeric columns as one matrix, sparse if mostly zero, and the others."""
+        text = []
+        if self.is_text_ is not None and not sparse.issparse(X):
+            frame, columns = _table(X), []
+            for (label, column), is_text in zip(frame.items(), self.is_text_, strict=True):
+                if is_text:
+                    text.append(column)
+                elif (values := _as_numbers(column)) is not None:
+                    columns.append(values)
+                else:
+                    raise ValueError(f"X column {label!r} held numbers in fit. Pass numbers again.")
+            X = np.array(columns).reshape(len(columns), len(frame)).T
+        elif not sparse.issparse(X):
+            X = np.asarray(X).reshape(len(X), -1)
+        dtype = np.float32 if X.dtype == np.float32 else np.float64
+        if sparse.issparse(X):
+            return sparse.csr_array(X, dtype=dtype), text
+        X = X.astype(dtype, copy=False)
+        filled = X != 0
+        if 4 * np.count_nonzero(filled) >= X.size:
+            return X, text
+        places = np.divmod(np.flatnonzero(filled), X.shape[1])
+        return sparse.csr_array((X[places], places), shape=X.shape), text
 
-    def _centre(self, numbers: Matrix) -> Matrix:
+    def _centre(self, numbers: Matrix) -> tuple[Matrix, Matrix]:
+        """Return the distances from the medians, 0 where missing, and where that is."""
         centre = self.centre_.astype(numbers.dtype)
-        if sparse.issparse(numbers):
-            ones = sparse.csc_array(np.ones((numbers.shape[0], 1), dtype=numbers.dtype))
-            return numbers - ones @ sparse.csc_array(centre[None])
-        return np.where(np.isfinite(numbers), numbers - centre, 0)
+        if not sparse.issparse(numbers):
+            holes = ~np.isfinite(numbers)
+            return np.where(holes, 0, numbers - centre), holes
+        ones = sparse.csr_array(np.ones((numbers.shape[0], 1), dtype=numbers.dtype))
+        centred = numbers - ones @ sparse.csr_array(centre[None])
+        holes = centred.astype(bool)
+        holes.data = ~np.isfinite(centred.data)
+        centred.data[holes.data] = 0
+        holes.eliminate_zeros()
+        return centred, holes
 
-    def _assemble(self, numbers: Matrix, centred: Matrix, text: list[pd.Series]) -> Matrix:
-        if sparse.issparse(centred):
-            centred = centred.tocsr()
-            centred.data = np.clip(centred.data / self.scale_[centred.indices], -_CLIP, _CLIP)
-            holes = sparse.csr_array((numbers.shape[0], len(self.holes_)), dtype=bool)
-        else:
-            centred /= self.scale_
-            centred.clip(-_CLIP, _CLIP, out=centred)
-            holes = ~np.isfinite(numbers[:, self.holes_])
+    def _assemble(self, centred: Matrix, holes: Matrix, text: list[pd.Series]) -> Matrix:
+        values = centred.data if sparse.issparse(centred) else centred
+        values /= self.scale_[centred.indices] if sparse.issparse(centred) else self.scale_
+        values.clip(-_CLIP, _CLIP, out=values)
         categories = [
             one_hot(levels.get_indexer(_as_text(column)), len(levels))
             for column, levels in zip(text, self.levels_, strict=True)
         ]
-        return side_by_side([centred, holes, *categories])
+        return side_by_side([centred, holes[:, self.has_holes_], *categories])
 
 
-def one_hot(codes: Any, width: int) -> Matrix:
+def one_hot(codes: Ints, width: int) -> Matrix:
     """Return a sparse indicator matrix, with an empty row where the code is -1."""
     present = codes >= 0
     pointers = np.r_[0, np.cumsum(present)]
@@ -123,28 +109,17 @@ def standardise(columns: Floats) -> Floats:
 
 def side_by_side(blocks: Sequence[Matrix]) -> Matrix:
     """Join blocks of columns; the result is sparse if any of them is."""
-    blocks = [blocks[0], *(block for block in blocks[1:] if block.shape[1])]
     if not any(map(sparse.issparse, blocks)):
-        return np.hstack(blocks) if len(blocks) > 1 else blocks[0]
+        return np.hstack(blocks)
     joined = sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
     # scikit-learn's trees take 32-bit indices only.
-    indices = joined.indices.astype(np.int32), joined.indptr.astype(np.int32)
+    indices = (part.astype(np.int32, copy=False) for part in (joined.indices, joined.indptr))
     return sparse.csr_array((joined.data, *indices), shape=joined.shape)
-
-
-def for_model(features: Matrix, X: Any) -> Matrix:
-    """Return encoded features as a user's classifier gets them: sparse only if X is."""
-    return features.toarray() if sparse.issparse(features) and not sparse.issparse(X) else features
-
-
-def prepares_own_input(model: Any) -> bool:
-    """Return whether a model is or holds a Pipeline, and so expects X as the user gave it."""
-    return any(isinstance(part, Pipeline) for part in [model, *model.get_params().values()])
 
 
 def _table(X: Any) -> pd.DataFrame:
     frame = as_frame(X, "X")
-    if np.ndim(X) == 1 and _as_numbers(frame.iloc[:, 0]) is None:
+    if frame.shape[1] == 1 and np.ndim(X) == 1 and _as_numbers(frame.iloc[:, 0]) is None:
         raise ValueError(
             "X is a single column of text, which the default group model cannot read. Pass a "
             "table, or a Pipeline that starts with a vectorizer as group_model."
@@ -157,12 +132,10 @@ def _as_numbers(column: pd.Series) -> Floats | None:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return None
     column = column.infer_objects()
-    if column.dtype.kind in "mM":
-        return (
-            (column - pd.Timestamp(0, tz=column.dt.tz) if column.dtype.kind == "M" else column)
-            .dt.total_seconds()
-            .to_numpy(float, na_value=np.nan)
-        )
+    if column.dtype.kind == "M":
+        column = column - pd.Timestamp(0, tz=column.dt.tz)
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
     try:
         return column.to_numpy(np.float32 if column.dtype == np.float32 else float, na_value=np.nan)
     except (TypeError, ValueError):
@@ -181,7 +154,17 @@ def _common_levels(column: pd.Series) -> pd.Index:
     return counts.sort_values(ascending=False, kind="stable").index[:_MAX_LEVELS]
 
 
-def _dense_column(numbers: Matrix, j: int) -> Floats:
-    """Return the values of one column of a CSC array, in any order."""
-    stored = numbers.data[numbers.indptr[j] : numbers.indptr[j + 1]]
-    return np.pad(stored, (0, numbers.shape[0] - len(stored)))
+def _medians(numbers: Matrix) -> Floats:
+    """Return the median of each column's finite values."""
+    n_rows, n_columns = numbers.shape
+    medians = np.zeros(n_columns)
+    numbers = numbers.tocsc() if sparse.issparse(numbers) else numbers
+    for j in np.flatnonzero(2 * (numbers != 0).sum(axis=0) >= n_rows):  # the others' is zero
+        if sparse.issparse(numbers):
+            column = numbers.data[numbers.indptr[j] : numbers.indptr[j + 1]]
+            column = np.pad(column, (0, n_rows - len(column)))
+        else:
+            column = numbers[:, j]
+        if (finite := np.isfinite(column)).any():
+            medians[j] = np.median(column[finite])
+    return medians

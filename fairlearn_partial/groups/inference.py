@@ -34,7 +34,8 @@ class Inference:
     def proba(self, counted: Mask | None) -> tuple[Floats, dict[str, float] | None]:
         """Return probabilities, before known rows overrule them, and their held-out quality."""
         pending = self.recorded.group < 0
-        proba, quality = np.zeros((len(pending), len(self.recorded.cells))), None
+        proba: Floats = np.zeros((len(pending), len(self.recorded.cells)))
+        quality = None
 
         if self.outside is not None:
             proba, given = self.outside.mean, self.outside.given

@@ -1,6 +1,6 @@
 """The learners whose opinions the group model pools.
 
-Each is fitted on some rows, and returns logits for every row.
+Each is fitted on some rows, and returns logits for others.
 """
 
 from collections.abc import Callable
@@ -14,9 +14,15 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.utils import gen_batches
 
 from fairlearn_partial._inputs import Floats, Ints
-from fairlearn_partial.groups.classifiers import class_proba, seeded_clone, take_rows
+from fairlearn_partial.groups.classifiers import (
+    class_proba,
+    for_model,
+    prepares_own_input,
+    seeded_clone,
+    take_rows,
+)
 from fairlearn_partial.groups.clues import Clues
-from fairlearn_partial.groups.features import Matrix, for_model, prepares_own_input, side_by_side
+from fairlearn_partial.groups.features import Matrix, side_by_side
 from fairlearn_partial.groups.softmax import fit_softmax
 
 _BATCH_ROWS = 50_000
@@ -36,6 +42,8 @@ class Lesson:
         The rows to learn from.
     targets : ndarray of shape (len(rows), n_groups)
         Their groups, one-hot or as probabilities.
+    asked : ndarray
+        The rows to predict.
     seed : int
         Seeds the learner.
     """
@@ -44,7 +52,18 @@ class Lesson:
     hints: Floats
     rows: Ints
     targets: Floats
+    asked: Ints
     seed: int
+
+    def features(self, rows: Ints) -> Matrix:
+        """Return the clues and hints as one matrix, whatever order the groups come in."""
+        hints = [hint[rows][:, np.argsort(hint[self.rows].mean(axis=0))] for hint in self.hints]
+        return side_by_side([self.clues.columns[rows][:, :-1], *hints])
+
+    def answer(self, predict: Callable[[Ints], Floats]) -> Floats:
+        """Predict the rows asked for, a batch at a time."""
+        batches = gen_batches(len(self.asked), _BATCH_ROWS)
+        return np.concatenate([predict(self.asked[batch]) for batch in batches])
 
 
 Learner: TypeAlias = Callable[[Lesson], Floats]
@@ -52,29 +71,37 @@ Learner: TypeAlias = Callable[[Lesson], Floats]
 
 def linear(prior_sd: float, lesson: Lesson) -> Floats:
     """Fit a softmax regression that shrinks the features, but hardly the context."""
-    clues, rows = lesson.clues, lesson.rows
-    sd = np.r_[np.full(clues.columns.shape[1] - len(clues.context_sd), prior_sd), clues.context_sd]
-    features = clues.columns[rows]
+    columns, hints = lesson.clues.columns, lesson.hints
+    context_sd = lesson.clues.context_sd(hinted=len(hints) > 0)
+    sd = np.r_[np.full(columns.shape[1] - len(context_sd), prior_sd), context_sd]
+    features = columns[lesson.rows]
     used = _used_columns(features)
     predict = fit_softmax(
-        features[:, used], lesson.hints[:, rows], lesson.targets, np.ones(len(rows)), sd[used]
+        features[:, used],
+        sd[used],
+        hints[:, lesson.rows],
+        np.ones(len(hints)),
+        lesson.targets,
+        np.ones(len(lesson.rows)),
     )
-    return predict(clues.columns if len(used) == len(sd) else clues.columns[:, used], lesson.hints)
+    return lesson.answer(lambda rows: predict(columns[rows][:, used], hints[:, rows]))
 
 
 def trees(lesson: Lesson) -> Floats:
     """Fit extremely randomised trees, for what is not linear."""
-    columns = side_by_side([lesson.clues.columns, *lesson.hints])
-    used = _used_columns(columns[lesson.rows])
+    features = lesson.features(lesson.rows)
+    used = _used_columns(features)
+    if len(used) == 0:
+        return np.zeros((len(lesson.asked), lesson.targets.shape[1]))
     forest = ExtraTreesRegressor(
-        n_estimators=24,
+        n_estimators=32,
         min_samples_leaf=3,
         max_features=min(1 + int(0.3 * len(used)), 64),
         bootstrap=True,
         max_samples=min(len(lesson.rows), 4000),
         random_state=lesson.seed,
-    ).fit(columns[lesson.rows][:, used], lesson.targets)
-    proba = _in_batches(lambda rows: forest.predict(columns[rows][:, used]), lesson)
+    ).fit(features[:, used], lesson.targets)
+    proba = lesson.answer(lambda rows: forest.predict(lesson.features(rows)[:, used]))
     return _evidence(proba, lesson.targets.mean(axis=0))
 
 
@@ -84,36 +111,30 @@ def custom(model: Any, lesson: Lesson) -> Floats:
     return _evidence(proba, lesson.targets.mean(axis=0))
 
 
-DEFAULT_LEARNERS: list[Learner] = [*(partial(linear, sd) for sd in (0.03, 0.12, 0.4, 1.2)), trees]
+DEFAULT_LEARNERS: list[Learner] = [*(partial(linear, sd) for sd in (0.05, 0.25, 1.2)), trees]
 
 
 def fit_and_predict(model: Any, predict: Callable[[Any, Any], Floats], lesson: Lesson) -> Floats:
-    """Fit a copy of a classifier, and return `predict` of it for every row, groups last."""
-    clues = lesson.clues
-    X = clues.X.tocsr() if sparse.issparse(clues.X) else clues.X
+    """Fit a copy of a classifier, and return `predict` of it, with groups on the last axis."""
+    X = lesson.clues.X.tocsr() if sparse.issparse(lesson.clues.X) else lesson.clues.X
 
     def inputs(rows: Ints) -> Any:
-        if prepares_own_input(model):
-            return take_rows(X, rows)
-        return for_model(side_by_side([clues.columns[rows][:, :-1], *lesson.hints[:, rows]]), X)
+        return (
+            take_rows(X, rows) if prepares_own_input(model) else for_model(lesson.features(rows), X)
+        )
 
     # A classifier needs one group a row. For one-hot targets this draw is that group.
     draws = np.random.default_rng(lesson.seed).random((len(lesson.rows), 1))
     drawn = (lesson.targets.cumsum(axis=1) > draws).argmax(axis=1)
     seen, labels = np.unique(drawn, return_inverse=True)
     fitted = seeded_clone(model, lesson.seed).fit(inputs(lesson.rows), labels)
-    proba = _in_batches(lambda rows: predict(fitted, inputs(rows)), lesson)
+    proba = lesson.answer(lambda rows: predict(fitted, inputs(rows)))
     return proba @ np.eye(lesson.targets.shape[1])[seen]
 
 
 def _used_columns(features: Matrix) -> Ints:
     """Return the columns that are not all zero, the only ones a model can learn from."""
     return np.flatnonzero((features != 0).sum(axis=0))
-
-
-def _in_batches(predict: Callable[[Ints], Floats], lesson: Lesson) -> Floats:
-    rows = np.arange(len(lesson.clues.weights))
-    return np.concatenate([predict(rows[batch]) for batch in gen_batches(len(rows), _BATCH_ROWS)])
 
 
 def _evidence(proba: Floats, shares: Floats) -> Floats:

@@ -42,33 +42,40 @@ class GroupModel:
     n_jobs: int | None
 
     def predict(self, rows: Ints, targets: Floats, hints: list[Floats]) -> Floats:
-        """Return group probabilities for every row; no row's own target goes into its figure."""
-        rows, targets, rank = self._shuffle(rows, targets)
-        fold = np.arange(len(rows)) % N_FOLDS
-        # Past this many rows the default learners gain little. The pool below sees all rows, and
-        # its intercept undoes the change in the groups' shares.
-        taught = (rank < _MAX_ROWS_PER_GROUP) | (self.classifier is not None)
-        stacked = np.reshape(hints, (len(hints), len(self.clues.weights), targets.shape[1]))
-        lessons = [
-            self._lesson(stacked, rows[train], targets[train])
-            for train in (taught & (fold != f) for f in range(N_FOLDS))
-        ]
-        opinions = np.concatenate([self._cross_fit(lessons, rows, fold), stacked])
+        """Return group probabilities for every row: held out in `rows`, from all of them elsewhere.
 
+        The other rows do not get the mean of the folds' models. That mean is less noisy than the
+        models which the pool was calibrated on, so it would come out underconfident.
+        """
         context, weights = self.clues.context, self.clues.weights
-        logits = np.zeros(opinions.shape[1:])
-        for f in range(N_FOLDS):
-            train = rows[fold != f]
+        rows, targets, rank = self._shuffle(rows, targets)
+        fold = np.full(len(weights), N_FOLDS)
+        fold[rows] = np.arange(len(rows)) % N_FOLDS
+        splits = [(fold[rows] != f, np.flatnonzero(fold == f)) for f in np.unique(fold)]
+
+        # Past this many rows the default learners gain little. The pool sees all rows, and its
+        # intercept undoes the change in the groups' shares.
+        taught = (rank < _MAX_ROWS_PER_GROUP) | (self.classifier is not None)
+        stacked = np.reshape(hints, (len(hints), len(weights), targets.shape[1]))
+        lessons = [
+            self._lesson(stacked, rows[train & taught], targets[train & taught], asked)
+            for train, asked in splits
+        ]
+        opinions = self._opinions(lessons, stacked)
+
+        # Until the known rows say otherwise, trust the hints alone, or the learners equally.
+        n_learners = len(opinions) - len(hints)
+        trust = np.r_[np.full(n_learners, 0 if hints else 1 / n_learners), np.ones(len(hints))]
+        sd, trust_sd = self.clues.context_sd(hinted=bool(hints)), 0.3 if hints else 1.0
+        proba = np.empty(opinions.shape[1:])
+        for train, asked in splits:
+            seen = rows[train]
+            scaled = weights[seen] / weights[seen].mean()
             pool = fit_softmax(
-                context[train],
-                opinions[:, train],
-                targets[fold != f],
-                weights[train] / weights[train].mean(),
-                self.clues.context_sd,
-                trust=1 / len(opinions),
+                context[seen], sd, opinions[:, seen], trust, targets[train], scaled, trust_sd
             )
-            _add_fold(logits, pool(context, opinions), rows, fold == f)
-        return softmax(logits, axis=1)
+            proba[asked] = softmax(pool(context[asked], opinions[:, asked]), axis=1)
+        return proba
 
     def spread(self, rows: Ints, targets: Floats) -> Floats:
         """Return the probabilities of an ensemble's members, of shape (n, M, K)."""
@@ -76,26 +83,29 @@ class GroupModel:
         if not hasattr(ensemble, "predict_member_proba"):
             ensemble = BaggedGroupClassifier(self.classifier, n_jobs=self.n_jobs)
         rows, targets, _ = self._shuffle(rows, targets)
-        no_hints = np.empty((0, len(self.clues.weights), targets.shape[1]))
-        lesson = self._lesson(no_hints, rows, targets)
+        everyone = np.arange(len(self.clues.weights))
+        lesson = self._lesson(
+            np.empty((0, len(everyone), targets.shape[1])), rows, targets, everyone
+        )
         return fit_and_predict(ensemble, lambda model, X: model.predict_member_proba(X), lesson)
 
-    def _cross_fit(self, lessons: list[Lesson], rows: Ints, fold: Ints) -> Floats:
-        """Return each learner's logits for every row."""
+    def _opinions(self, lessons: list[Lesson], hints: Floats) -> Floats:
+        """Return each learner's logits for every row, then the hints."""
         learners = (
             DEFAULT_LEARNERS if self.classifier is None else [partial(custom, self.classifier)]
         )
-        jobs = list(product(range(len(learners)), range(N_FOLDS)))
+        jobs = list(product(range(len(learners)), lessons))
         results = Parallel(self.n_jobs, return_as="generator")(
-            delayed(learners[j])(lessons[f]) for j, f in jobs
+            delayed(learners[j])(lesson) for j, lesson in jobs
         )
-        opinions = np.zeros((len(learners), *lessons[0].hints.shape[1:]))
-        for (j, f), logits in zip(jobs, results, strict=True):
-            _add_fold(opinions[j], logits, rows, fold == f)
+        opinions = np.empty((len(learners) + len(hints), *hints.shape[1:]))
+        opinions[len(learners) :] = hints
+        for (j, lesson), logits in zip(jobs, results, strict=True):
+            opinions[j, lesson.asked] = logits
         return opinions
 
-    def _lesson(self, hints: Floats, rows: Ints, targets: Floats) -> Lesson:
-        return Lesson(self.clues, hints, rows, targets, int(self.rng.integers(2**31 - 1)))
+    def _lesson(self, hints: Floats, rows: Ints, targets: Floats, asked: Ints) -> Lesson:
+        return Lesson(self.clues, hints, rows, targets, asked, int(self.rng.integers(2**31 - 1)))
 
     def _shuffle(self, rows: Ints, targets: Floats) -> tuple[Ints, Floats, Ints]:
         """Order rows by group, at random within each, and number them within each.
@@ -109,10 +119,3 @@ class GroupModel:
         group = pd.factorize(targets[order].argmax(axis=1))[0]
         order, group = order[np.argsort(group, kind="stable")], np.sort(group)
         return rows[order], targets[order], np.arange(len(rows)) - np.searchsorted(group, group)
-
-
-def _add_fold(total: Floats, logits: Floats, rows: Ints, held_out: Any) -> None:
-    """Add one fold: a row in `rows` gets the fold that held it out, any other the folds' mean."""
-    share = np.full(len(total), 1 / N_FOLDS)
-    share[rows] = held_out
-    total += share[:, None] * logits

@@ -1,0 +1,109 @@
+"""The data sets, split and scoring that the benchmarks share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import fairlearn_partial as fp
+from fairlearn_partial.notions import NOTIONS
+
+
+@dataclass(frozen=True)
+class Task:
+    """A data set, and how much of its group column is known in training."""
+
+    file: str | None  # None is the bundled Adult
+    target: str
+    positive: Any
+    group: str
+    share_known: float
+    left_out: tuple[str, ...]
+    regroup: Callable[[pd.Series], pd.Series] = pd.Series.copy
+
+
+TASKS = {
+    "adult": Task(None, "income", ">50K", "sex", 0.02, ("fnlwgt",)),
+    "acs": Task("acs_income_2018.parquet", "income_over_50k", 1, "SEX", 0.02, ("ST",)),
+    "celeba": Task("celeba.csv.zip", "Attractive", 1, "Male", 0.02, ("filename",)),
+    "compas": Task(
+        "compas.parquet",
+        "two_year_recid",
+        1,
+        "race",
+        0.1,
+        ("decile_score", "score_text", "c_charge_desc"),
+        lambda race: race == "African-American",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Split:
+    """Encoded training and test rows. `recorded` is all that a method may know of the groups."""
+
+    X: np.ndarray
+    y: np.ndarray
+    groups: np.ndarray
+    recorded: pd.Series
+    X_test: np.ndarray
+    y_test: np.ndarray
+    groups_test: np.ndarray
+
+    def score(self, decisions: np.ndarray, notion: str) -> dict[str, float]:
+        """Return the accuracy and the true gap of expected decisions on the test rows."""
+        events = NOTIONS[notion].events(self.y_test)
+        rates = pd.Series(decisions).groupby([events, self.groups_test]).mean().unstack()
+        return {
+            "accuracy": 1 - np.abs(decisions - self.y_test).mean(),
+            "gap": (rates.max(axis=1) - rates.min(axis=1)).max(),
+        }
+
+
+def split(name: str, folder: Path | None, seed: int, depends_on: str | None = None) -> Split:
+    """Draw up to 45,000 rows, train on 70% of them, and hide most of those rows' groups."""
+    task, rng = TASKS[name], np.random.default_rng(seed)
+    frame = _read(task.file, folder)
+    frame = frame.iloc[rng.permutation(len(frame))[:45_000]]
+    n = int(0.7 * len(frame))
+    y = (frame[task.target] == task.positive).to_numpy(int)
+    groups = task.regroup(frame[task.group]).to_numpy()
+
+    features = frame.drop(columns=[task.target, task.group, *task.left_out])
+    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    encoder = make_column_transformer(
+        (numbers, make_column_selector(dtype_include="number")),
+        remainder=OneHotEncoder(min_frequency=0.002, handle_unknown="infrequent_if_exist"),
+        sparse_threshold=0,
+    )
+    X = encoder.fit(features[:n]).transform(features)
+
+    if depends_on is None:
+        recorded = pd.Series(groups[:n]).where(rng.random(n) < task.share_known)
+    else:
+        recorded = fp.datasets.hide_groups(
+            groups[:n], task.share_known, depends_on=depends_on, X=X[:n], y=y[:n], random_state=rng
+        )
+    return Split(X[:n], y[:n], groups[:n], recorded, X[n:], y[n:], groups[n:])
+
+
+def expected_decisions(mitigator: Any, X: np.ndarray) -> np.ndarray:
+    """Return the chance that a fitted ExponentiatedGradient predicts 1 in each row."""
+    return sum(w * mitigator.predictors_[i].predict(X) for i, w in mitigator.weights_.items() if w)
+
+
+@cache
+def _read(file: str | None, folder: Path | None) -> pd.DataFrame:
+    if file is None:
+        return fp.datasets.load_adult().frame
+    if folder is None:
+        raise SystemExit(f"Pass --data with the folder that holds {file}; see docs/results.md.")
+    return (pd.read_parquet if file.endswith(".parquet") else pd.read_csv)(folder / file)

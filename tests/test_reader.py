@@ -1,0 +1,236 @@
+"""Every way of giving groups yields the clean result, or an error that names the cause."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+
+import fairlearn_partial as fp
+
+SEX = ["F", "M", None] * 8
+X = np.random.default_rng(0).normal(size=(24, 2))
+PROBA = np.random.default_rng(0).dirichlet(np.ones(3), 24)
+
+
+def read(sensitive_features=None, **options):
+    return fp.estimate_group_proba(X, sensitive_features=sensitive_features, **options)
+
+
+def spelled(female, male, unknown):
+    return [female, male, unknown] * 8
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return read(SEX)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        *(spelled("F", "M", unknown) for unknown in (np.nan, pd.NA, pd.NaT, "", "  ")),
+        spelled(" F", " M", " "),
+        tuple(SEX),
+        np.array(SEX, dtype=object),
+        np.array(SEX, dtype=object)[:, None],
+        np.array(spelled("F", "M", "")),
+        np.ma.masked_equal(spelled("F", "M", "x"), "x"),
+        pd.Series(SEX, index=np.arange(24)[::-1] // 2),
+        pd.Series(SEX, dtype="string"),
+        pd.Categorical(SEX, categories=["M", "unused", "F"]),
+        pd.DataFrame({"sex": SEX}),
+        pl.Series(SEX),
+        pl.Series(SEX, dtype=pl.Categorical),
+        pl.DataFrame({"sex": SEX}),
+    ],
+)
+def test_every_container_gives_the_same_table(column, clean):
+    assert_frame_equal(read(column), clean)
+
+
+@pytest.mark.parametrize(
+    ("column", "options", "groups"),
+    [
+        (spelled(1.0, 2.0, np.nan), {}, [1, 2]),
+        (pd.Series(spelled(2, 10, None), dtype="Int8"), {}, [2, 10]),
+        (pl.Series(spelled(-1, 1, None)), {}, [-1, 1]),
+        (pd.Series(spelled(False, True, None), dtype="boolean"), {}, [False, True]),
+        (spelled(0, 1, -1), {"missing_values": -1}, [0, 1]),
+        (spelled("F", "M", " ?"), {"missing_values": "?"}, ["F", "M"]),
+        (spelled("F", "M", "UNKNOWN"), {"missing_values": {"Unknown", "?"}}, ["F", "M"]),
+        (spelled("Hindu", "None", None), {"missing_values": []}, ["Hindu", "None"]),
+    ],
+)
+def test_codes_and_declared_non_answers(column, options, groups, clean):
+    proba = read(column, **options)
+    assert repr(proba.columns.tolist()) == repr(groups)
+    assert_allclose(proba, clean)
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (None, "No groups were given"),
+        ([None] * 24, "sensitive_features has no known row"),
+        (spelled("F", None, None), "one group only, 'F'"),
+        (["X", "X", *SEX[2:]], r"too few known rows.*'X': 2"),
+        (SEX[:-1], "sensitive_features has length 23, but X has 24 rows"),
+        ("sex", "sensitive_features must be a column"),
+        (PROBA, "fractions.*group_proba"),
+        (PROBA[:, 0] * 100, "fractions.*continuous"),
+        (spelled("Male", "male", None), "'Male' and 'male', which differ only in case"),
+        (spelled("F", "F ", "M"), "'F' and 'F ', which differ only in case, padding"),
+        (spelled(1, "1", 2), "1 and '1'"),
+        (spelled("F", "M", "Unknown"), r"missing_values=\['Unknown'\]"),
+        (spelled("F", "M", " ?"), r"non-answer: '\?'"),
+        (spelled("F", "M", "Prefer not to say"), "non-answer"),
+        (np.array(spelled("F", "M", np.nan)), "non-answer: 'nan'"),
+        (spelled(0, 1, -1), "non-answer: -1"),
+        (spelled(1, 2, 9), "non-answer: 9"),
+        (pd.Series([["F"]] * 24), "one value per cell"),
+        ({"sex": SEX, "race": spelled(None, None, "b")}, "no row known in every column"),
+        ({"sex": SEX, "race": spelled("a", "a", "b")}, "too few known rows.*'b': 0"),
+    ],
+)
+def test_bad_groups(column, message):
+    with pytest.raises(ValueError, match=message):
+        read(column)
+
+
+def test_a_non_answer_left_off_the_list_is_still_refused():
+    with pytest.raises(ValueError, match="non-answer: 'N/A'"):
+        read(["?", "N/A", *SEX[2:]], missing_values=["?"])
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (18 + np.arange(5000) % 70, "looks continuous"),
+        ([f"id{i}" for i in range(5000)], "more than 200 distinct values"),
+        (np.random.default_rng(0).integers(5, size=(5000, 4)), "more than 200 intersections"),
+    ],
+)
+def test_too_many_groups(column, message):
+    with pytest.raises(ValueError, match=message):
+        fp.estimate_group_proba(np.zeros((5000, 1)), sensitive_features=column)
+
+
+cells = st.none() | st.booleans() | st.integers(-2, 9) | st.floats() | st.text(max_size=3)
+
+
+@given(st.lists(cells, min_size=1, max_size=4))
+def test_any_column_is_read_or_refused_by_name(values):
+    try:
+        proba = read((values * 24)[:24])
+    except ValueError as error:
+        assert "sensitive_features" in str(error)  # noqa: PT017
+    else:
+        assert_allclose(proba.sum(axis=1), 1)
+
+
+def test_probabilities_alone_are_used_as_given():
+    frame = pd.DataFrame(PROBA, columns=["c", "a", "b"])
+    for given_ in (frame, frame.astype("Float64"), pl.DataFrame(frame.to_dict("list"))):
+        assert_frame_equal(read(group_proba=given_), frame)
+    assert_frame_equal(read([None] * 24, group_proba=frame), frame)
+    assert_allclose(read(group_proba=PROBA.tolist()), PROBA)
+    assert_allclose(read(group_proba=PROBA[:, 0]), np.c_[1 - PROBA[:, 0], PROBA[:, 0]])
+    assert_allclose(read(group_proba=np.stack([PROBA, PROBA[::-1]], 1)), (PROBA + PROBA[::-1]) / 2)
+    assert read(group_proba=frame).attrs["quality"] is None
+
+
+@pytest.mark.parametrize("decimals", [1, 2, 4])
+def test_rounded_probabilities_are_rescaled(decimals):
+    rounded = PROBA.round(decimals)
+    assert_allclose(read(group_proba=rounded), rounded / rounded.sum(axis=1, keepdims=True))
+
+
+def test_empty_and_zero_rows_are_both_unknown():
+    results = []
+    for blank in ("", " ", "0"):
+        text = pd.DataFrame(PROBA).astype(object)
+        text.iloc[:3] = blank
+        results.append(read(group_proba=pd.read_csv(io.StringIO(text.to_csv(index=False)))))
+    assert_allclose(results[0].sum(axis=1), 1)
+    assert_allclose(results[0][3:], PROBA[3:])
+    assert_allclose(results[0], results[1], atol=1e-6)
+    assert_allclose(results[0], results[2], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("proba", "message"),
+    [
+        (PROBA[1:], "group_proba has length 23"),
+        (PROBA - [0.5, -0.25, -0.25], "negative value"),
+        (PROBA * 100, "divide them by 100"),
+        (PROBA[:, :2], "must sum to one"),
+        (np.full((24, 3), 0.3), "row 0 sums to 0.9"),
+        (np.stack([PROBA] * 5), "swapaxes"),
+        (SEX, "group_proba must hold numbers"),
+        (np.zeros((24, 3)), "group_proba is as good as empty"),
+        (pd.DataFrame(PROBA, columns=["a", "A", "b"]), "names a group twice"),
+    ],
+)
+def test_bad_probabilities(proba, message):
+    with pytest.raises(ValueError, match=message):
+        read(group_proba=proba)
+
+
+@pytest.mark.parametrize("proba", [PROBA, pd.DataFrame(PROBA, columns=["p_F", "p_M", "p_X"])])
+def test_columns_that_do_not_match_the_known_groups(proba):
+    with pytest.raises(ValueError, match=r"do not match the groups .*'F', 'M'"):
+        read(SEX, group_proba=proba)
+
+
+def test_columns_are_matched_by_name_or_sorted_order(data):
+    def estimate(proba):
+        table = fp.estimate_group_proba(
+            data.X, data.y, sensitive_features=data.recorded, group_proba=proba
+        )
+        return table[["A", "B"]]
+
+    proba, expected = data.group_proba, estimate(data.group_proba)
+    for same in (
+        proba[["B", "A"]],
+        proba.to_numpy(),
+        proba["B"].to_numpy(),
+        proba["A"],
+        proba[["B"]],
+    ):
+        assert_allclose(estimate(same), expected, atol=1e-5)
+    with pytest.raises(ValueError, match="do not match sensitive_features: the one for 'A'"):
+        estimate(proba["A"].to_numpy())
+
+
+def test_known_rows_overrule_probabilities_and_may_miss_a_group():
+    proba = read(["b", "a"] + [None] * 22, group_proba=pd.DataFrame(PROBA, columns=list("abc")))
+    assert_array_equal(proba[:2], [[0, 1, 0], [1, 0, 0]])
+    assert_allclose(proba[2:], PROBA[2:])
+
+
+@pytest.mark.parametrize(
+    "columns", [["a,F", "a,M", "b,F", "b,M"], pd.MultiIndex.from_product([["a", "b"], ["F", "M"]])]
+)
+def test_a_partly_known_row_conditions_its_probabilities(columns):
+    proba = pd.DataFrame(np.tile([0.1, 0.3, 0.2, 0.4], (24, 1)), columns=columns)
+    result = read([("a", None), (None, "M"), (None, None)] * 8, group_proba=proba)
+    assert result.columns.tolist() == ["a,F", "a,M", "b,F", "b,M"]
+    assert_allclose(result[:3], [[0.25, 0.75, 0, 0], [0, 3 / 7, 0, 4 / 7], [0.1, 0.3, 0.2, 0.4]])
+
+
+def test_inputs_are_not_changed(data):
+    inputs = [data.X, data.y, data.group_proba.to_numpy().round(2), np.ones(1500)]
+    for array in inputs:
+        array.setflags(write=False)
+    recorded = data.recorded.copy()
+    proba = fp.estimate_group_proba(
+        *inputs[:2], sensitive_features=recorded, group_proba=inputs[2], sample_weight=inputs[3]
+    )
+    assert recorded.equals(data.recorded)
+    assert_allclose(proba.sum(axis=1), 1)
