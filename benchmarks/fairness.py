@@ -71,7 +71,7 @@ def report(results: pd.DataFrame) -> None:
         by_seed = rows.pivot_table("gap", "seed", "method")
         excess = by_seed.sub(by_seed[REFERENCE], axis=0)
         table["excess"] = excess.mean().map("{:.4f} ± ".format) + excess.sem().map("{:.4f}".format)
-        print(f"\n{notion}\n{table.to_string()}")
+        print(f"\n{notion}\n{table.drop('mean').to_string()}")
         print(f"excess gap, soft over hard: {excess[SOFT].mean() / excess[HARD].mean():.2f}")
 
 

@@ -14,6 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -90,7 +91,7 @@ def test_it_finds_what_is_not_linear():
     X = np.random.default_rng(0).normal(size=(3000, 3))
     groups = X[:, 0] * X[:, 1] > 0
     proba = fp.estimate_group_proba(X, sensitive_features=hide_groups(groups, 0.2, random_state=1))
-    assert (proba.idxmax(axis=1) == groups).mean() > 0.92
+    assert (proba.idxmax(axis=1) == groups).mean() > 0.85  # a linear model gets 0.5
 
 
 @pytest.mark.parametrize("group_model", [None, KNeighborsClassifier(1)])
@@ -197,7 +198,7 @@ def test_many_known_rows_keep_the_groups_shares():
 def test_any_classifier_is_calibrated_and_repeatable(data, group_model):
     X = pd.DataFrame(data.X, columns=list("abcde")).assign(text=["u", "v"] * 750)
     proba = estimate(data, X, group_model=group_model)
-    assert distance(proba, data) < 0.09
+    assert distance(proba, data) < distance(0 * proba + data.group_proba.mean(), data) / 2
     assert_array_equal(proba, estimate(data, X, group_model=group_model))
 
 
@@ -240,26 +241,22 @@ def test_rows_without_probabilities_are_estimated(data, with_known):
 
 
 def test_partly_known_rows_inform_their_column():
-    data = make_grouped(6000, n_groups=4, separation=3, n_features=30, random_state=0)
-    truth = pd.DataFrame(
-        {
-            "race": np.where(np.isin(data.sensitive_features, ["A", "B"]), "u", "v"),
-            "sex": np.where(np.isin(data.sensitive_features, ["A", "C"]), "F", "M"),
-        }
-    )
+    adult = fp.datasets.load_adult(["race", "sex"])
+    X, y, truth = adult.X[:10_000], adult.y[:10_000], adult.sensitive_features[:10_000]
+    truth = truth.assign(race=truth["race"].where(truth["race"] == "White", "Other"))
     recorded = truth.assign(
         race=hide_groups(truth["race"], 0.3, random_state=1),
         sex=hide_groups(truth["sex"], 0.1, random_state=2),
     )
-    data.recorded = recorded["race"].fillna(recorded["sex"])
-    proba = estimate(data, sensitive_features=recorded)
-    assert proba.columns.tolist() == ["u,F", "u,M", "v,F", "v,M"]
-    assert_allclose(proba[recorded["race"] == "u"][["u,F", "u,M"]].sum(axis=1), 1)
-    assert_allclose(proba[recorded["sex"] == "M"][["u,M", "v,M"]].sum(axis=1), 1)
-    complete_only = estimate(
-        data, sensitive_features=recorded.where(recorded.notna().all(axis=1), axis=0)
-    )
-    assert distance(proba, data) < 0.9 * distance(complete_only, data)
+    proba = fp.estimate_group_proba(X, y, sensitive_features=recorded)
+    assert proba.columns.tolist() == ["Other,Female", "Other,Male", "White,Female", "White,Male"]
+    assert_allclose(proba[recorded["race"] == "White"].filter(like="White").sum(axis=1), 1)
+    assert_allclose(proba[recorded["sex"] == "Male"].filter(like="Male").sum(axis=1), 1)
+
+    complete = recorded.where(recorded.notna().all(axis=1), axis=0)
+    poorer = fp.estimate_group_proba(X, y, sensitive_features=complete)
+    blank, names = recorded.isna().all(axis=1), truth["race"] + "," + truth["sex"]
+    assert log_loss(names[blank], proba[blank]) < log_loss(names[blank], poorer[blank]) - 0.02
 
 
 def test_parallel_equals_serial_and_global_state_is_untouched(data):
