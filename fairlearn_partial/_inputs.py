@@ -20,7 +20,10 @@ def as_frame(data: Any, name: str) -> pd.DataFrame:
         if isinstance(table, nw.Series):
             table = table.to_frame()
         if isinstance(table, nw.DataFrame):
-            data = {column: table[column].to_numpy() for column in table.columns}
+            data = {
+                column.name: column.to_list() if column.dtype.is_nested() else column.to_numpy()
+                for column in table.iter_columns()
+            }
         elif hasattr(data, "__array__") and not pd.api.types.is_list_like(data):
             data = np.asarray(data)
     try:

@@ -59,6 +59,14 @@ def test_raw_frames_and_saving():
         ensemble.predict(X[X.columns[::-1]])
 
 
+def test_score_reads_groups_as_fit_does(data):
+    ensemble = fp.BaggedGroupClassifier(n_estimators=2, random_state=0).fit(
+        data.X, " " + data.recorded
+    )
+    hits = (ensemble.predict(data.X) == data.recorded)[data.recorded.notna()]
+    assert ensemble.score(data.X, " " + data.recorded) == pytest.approx(hits.mean())
+
+
 def test_a_failed_fit_leaves_nothing_fitted(data):
     ensemble = fp.BaggedGroupClassifier(n_estimators=2).fit(data.X, data.recorded)
     with pytest.raises(ValueError, match="at least two groups"):

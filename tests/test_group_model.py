@@ -1,5 +1,7 @@
 """The group model against simulated truth."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -15,6 +17,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -111,14 +114,20 @@ def test_quality_foretells_the_unknown_rows():
     assert proba.attrs["quality"]["calibration_error"] < 0.04
 
 
-@settings(max_examples=5)
-@given(st.integers(0, 1000))
-def test_row_order_and_group_names_change_nothing(seed):
+@settings(max_examples=12)
+@given(st.integers(0, 1000), st.booleans(), st.booleans())
+def test_row_order_and_group_names_change_nothing(seed, discrete, outside):
     data = simulate(400, 0.3, n_groups=3)
-    order = np.random.default_rng(seed).permutation(400)
-    renamed = data.recorded.iloc[order].replace({"A": "z", "B": "y", "C": "x"})
-    shuffled = fp.estimate_group_proba(data.X[order], data.y[order], sensitive_features=renamed)
-    assert_allclose(shuffled[["z", "y", "x"]], estimate(data).iloc[order], atol=1e-6)
+    X = 1 * (data.X[:, :2] > 0) if discrete else data.X
+    order, names = np.random.default_rng(seed).permutation(400), {"A": "z", "B": "y", "C": "x"}
+    shuffled = fp.estimate_group_proba(
+        X[order],
+        data.y[order],
+        sensitive_features=data.recorded.iloc[order].replace(names),
+        group_proba=data.group_proba.iloc[order, ::-1].rename(columns=names) if outside else None,
+    )
+    original = estimate(data, X, group_proba=data.group_proba if outside else None)
+    assert_allclose(shuffled[["z", "y", "x"]], original.iloc[order], atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -145,6 +154,7 @@ def test_raw_frames_with_text_dates_and_gaps(data):
         "pay": np.where(rng.random(1500) < 0.3, np.nan, data.X[:, 1]).tolist(),
         "id": [f"person {i}" for i in range(1500)],
         "empty": [None] * 1500,
+        "tags": [["a", "b"], ["c"]] * 750,
         "joined": pd.date_range("2020", periods=1500).date.tolist(),
     }
     frame = pd.DataFrame(columns).astype({"joined": "datetime64[ns]"})
@@ -157,6 +167,24 @@ def test_raw_frames_with_text_dates_and_gaps(data):
         assert ((estimate(data, X)["A"] > 0.5) == is_a).mean() > 0.95
 
 
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        "datetime64[ns]",
+        "datetime64[s, UTC]",
+        "timestamp[ns][pyarrow]",
+        "date32[pyarrow]",
+        "timedelta",
+    ],
+)
+def test_times_count_as_numbers(data, dtype):
+    days = pd.Series(100 * data.X[:, 0]).round().mask(np.arange(1500) == 7)
+    times = pd.to_timedelta(days, unit="D")
+    if dtype != "timedelta":
+        times = (pd.Timestamp("2020", tz="UTC" if "UTC" in dtype else None) + times).astype(dtype)
+    assert_allclose(estimate(data, times.to_frame()), estimate(data, days.to_frame()), atol=1e-4)
+
+
 def test_wide_sparse_data_stays_sparse(data):
     rng = np.random.default_rng(0)
     noise = sparse.random_array((1500, 300_000), density=1e-5, random_state=rng)
@@ -164,12 +192,25 @@ def test_wide_sparse_data_stays_sparse(data):
     assert distance(estimate(data, X), data) < 0.07
 
 
-@pytest.mark.parametrize("encode", [lambda frame: frame, lambda frame: pd.get_dummies(frame)])
-def test_the_recorded_column_left_in_X_is_ignored(data, encode):
-    X = encode(pd.DataFrame(data.X).assign(sex=data.recorded))
+@pytest.mark.parametrize(
+    "encode", [pd.DataFrame, pd.get_dummies, partial(pd.get_dummies, drop_first=True)]
+)
+@pytest.mark.parametrize("finer", [False, True])
+def test_the_recorded_column_left_in_X_is_ignored(data, encode, finer):
+    column = data.recorded + np.array(["1", "2", "3"] * 500) if finer else data.recorded
+    X = encode(pd.DataFrame(data.X).assign(sex=column))
     assert distance(estimate(data, X), data) < 0.06
     with pytest.raises(ValueError, match="X holds a copy of sensitive_features"):
         estimate(data, X, group_model=make_pipeline(LogisticRegression()))
+
+
+def test_a_column_that_decides_who_is_asked_is_kept():
+    data = simulate(4000, 0.15, separation=0, bias=0)
+    is_b = data.sensitive_features == "B"
+    branch = is_b & (np.arange(4000) % 2 == 0)  # it records everyone, and serves one group
+    recorded = data.recorded.mask(branch, "B")
+    proba = estimate(data, np.c_[data.X, branch], sensitive_features=recorded)
+    assert proba["B"].mean() == pytest.approx(is_b.mean(), abs=0.04)
 
 
 def test_weights_undo_an_oversampled_group():
@@ -208,6 +249,9 @@ def test_documents_need_a_pipeline(data):
         estimate(data, documents)
     reader = make_pipeline(CountVectorizer(), LogisticRegression())
     proba = estimate(data, documents, group_model=reader)
+    assert_array_equal(proba.idxmax(axis=1), data.sensitive_features)
+    counts = CountVectorizer().fit_transform(documents)
+    proba = estimate(data, counts, group_model=MultinomialNB())
     assert_array_equal(proba.idxmax(axis=1), data.sensitive_features)
 
 

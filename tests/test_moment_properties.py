@@ -36,7 +36,7 @@ def problems(draw):
         y=np.r_[0, 1, rng.integers(2, size=n - 2)],
         groups=rng.choice(list("abcd")[:n_groups], n),
         proba=rng.dirichlet(np.ones(n_groups), n),
-        control=rng.choice(["x", "z"], n),
+        control=rng.choice(draw(st.sampled_from([["x", "Unknown"], [0.5, 1.5]])), n),
     )
 
 

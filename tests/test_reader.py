@@ -14,6 +14,10 @@ from pandas.testing import assert_frame_equal
 import fairlearn_partial as fp
 
 SEX = ["F", "M", None] * 8
+NON_ANSWERS = [
+    *("Prefer not to say", "NOT_PROVIDED", "Patient refused", "Race Not Available", "<missing>"),
+    *("I don\N{RIGHT SINGLE QUOTATION MARK}t know", "Other/Unknown", "#N/A", b"?", -1, "-999", 0),
+]
 X = np.random.default_rng(0).normal(size=(24, 2))
 PROBA = np.random.default_rng(0).dirichlet(np.ones(3), 24)
 
@@ -37,6 +41,7 @@ def clean():
         *(spelled("F", "M", unknown) for unknown in (np.nan, pd.NA, pd.NaT, "", "  ")),
         spelled(" F", " M", " "),
         tuple(SEX),
+        np.array(spelled(b"F", b"M", b"")),
         np.array(SEX, dtype=object),
         np.array(SEX, dtype=object)[:, None],
         np.array(spelled("F", "M", "")),
@@ -89,7 +94,12 @@ def test_codes_and_declared_non_answers(column, options, groups, clean):
         (spelled(1, "1", 2), "1 and '1'"),
         (spelled("F", "M", "Unknown"), r"missing_values=\['Unknown'\]"),
         (spelled("F", "M", " ?"), r"non-answer: '\?'"),
-        (spelled("F", "M", "Prefer not to say"), "non-answer"),
+        *((spelled("F", "M", answer), "non-answer") for answer in NON_ANSWERS),
+        (spelled("0.2", "0.8", None), "fractions"),
+        ([1, 2, 98, 99] * 6, "non-answer: 98, 99"),
+        ([1, 2, 4, -1] * 6, "non-answer: -1"),
+        (pd.Series([("F", "a"), (None, "a")] * 12), "one value per cell"),
+        ({"sex": ["F", "M", "F", None] * 6, "race": list("aabb") * 6}, r"\(6\) of 'b'.*empty"),
         (np.array(spelled("F", "M", np.nan)), "non-answer: 'nan'"),
         (spelled(0, 1, -1), "non-answer: -1"),
         (spelled(1, 2, 9), "non-answer: 9"),
@@ -103,6 +113,27 @@ def test_bad_groups(column, message):
         read(column)
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("Not Hispanic", "Non-binary", "Other"),
+        ("Native", "Nanai", "Unkar"),
+        (1, 5, 9),
+        ("A+", "A-", "O"),
+    ],
+)
+def test_real_groups_are_not_taken_for_non_answers(names):
+    assert set(read(names * 8)) == set(names)
+
+
+def test_integer_column_names_are_names():
+    for columns in ([1, 0], [1, 2]):
+        proba = pd.DataFrame(dict(zip(columns, [PROBA[:, 0], 1 - PROBA[:, 0]], strict=True)))
+        assert_frame_equal(read(group_proba=proba), proba)
+    with pytest.raises(ValueError, match="3, without names"):
+        read(spelled(1, 2, None), group_proba=PROBA)
+
+
 def test_a_non_answer_left_off_the_list_is_still_refused():
     with pytest.raises(ValueError, match="non-answer: 'N/A'"):
         read(["?", "N/A", *SEX[2:]], missing_values=["?"])
@@ -112,11 +143,12 @@ def test_a_non_answer_left_off_the_list_is_still_refused():
     ("column", "message"),
     [
         (18 + np.arange(5000) % 70, "looks continuous"),
+        (pd.get_dummies(["F", "M", None, None] * 1250), "looks one-hot encoded"),
         ([f"id{i}" for i in range(5000)], "more than 200 distinct values"),
         (np.random.default_rng(0).integers(5, size=(5000, 4)), "more than 200 intersections"),
     ],
 )
-def test_too_many_groups(column, message):
+def test_columns_that_are_not_groups(column, message):
     with pytest.raises(ValueError, match=message):
         fp.estimate_group_proba(np.zeros((5000, 1)), sensitive_features=column)
 
@@ -157,6 +189,7 @@ def test_empty_and_zero_rows_are_both_unknown():
         text = pd.DataFrame(PROBA).astype(object)
         text.iloc[:3] = blank
         results.append(read(group_proba=pd.read_csv(io.StringIO(text.to_csv(index=False)))))
+    assert_allclose(read(group_proba=[None, [], None, *PROBA[3:].tolist()]), results[0], atol=1e-6)
     assert_allclose(results[0].sum(axis=1), 1)
     assert_allclose(results[0][3:], PROBA[3:])
     assert_allclose(results[0], results[1], atol=1e-6)

@@ -123,8 +123,8 @@ class SoftMoment(BaseEstimator, Moment):
         rows = Rows(X, y, rates, filled=rates.mass[:, :-1] > 0)
         if not rows.filled.any():
             raise ValueError(
-                f"{type(self).__name__} compares rows with {event_names[0]}, and y has none. "
-                "Check the labels, or choose another constraint."
+                f"{type(self).__name__} compares rows with {event_names[0]}, and y has none "
+                "with any weight. Check the labels and sample_weight, or choose another constraint."
             )
         self.groups_, self.group_quality_ = membership.groups, membership.quality
         self._loaded = rows

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairlearn_partial._inputs import Floats, Ints, Seed, count_rows, make_rng
+from fairlearn_partial._inputs import Floats, Ints, Seed, count_rows, make_rng, read_weights
 from fairlearn_partial.groups.classifiers import (
     check_classifier,
     class_proba,
@@ -111,7 +111,8 @@ class BaggedGroupClassifier(ClassifierMixin, BaseEstimator):
         inputs = inputs if self.encoder_ is None else for_model(inputs, X)
         group = recorded.group[known]
         rng = make_rng(self.random_state)
-        self.classes_ = np.array(recorded.names)
+        mixed = len(set(map(type, recorded.names))) > 1
+        self.classes_ = np.array(recorded.names, dtype=object if mixed else None)
         self.estimators_ = Parallel(self.n_jobs)(
             delayed(_fit_member)(member, inputs, group, seed)
             for seed in rng.integers(2**31 - 1, size=self.n_estimators).tolist()
@@ -143,6 +144,17 @@ class BaggedGroupClassifier(ClassifierMixin, BaseEstimator):
         """Return each row's likeliest group."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy among the rows whose group is known."""
+        recorded = read_recorded(y, count_rows(X), "y", self.missing_values)
+        known = recorded.group >= 0
+        if not known.any():
+            raise ValueError("y has no known row to score. Pass some.")
+        hits = np.array(recorded.names, dtype=object)[recorded.group] == self.predict(X)
+        return float(
+            np.average(hits[known], weights=read_weights(sample_weight, len(known))[known])
+        )
 
     def _validate(self, X: Any, *, reset: bool) -> Any:
         """Check the columns. A frame keeps its types, and a Pipeline's input is left to it."""

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, get_tags
 
 from fairlearn_partial._inputs import Floats, Ints
 from fairlearn_partial.groups.features import Matrix
@@ -48,8 +48,12 @@ def class_proba(model: Any, X: Any) -> Floats:
 
 
 def prepares_own_input(model: Any) -> bool:
-    """Return whether a model is or holds a Pipeline, and so expects X as the user gave it."""
-    return any(isinstance(part, Pipeline) for part in [model, *model.get_params().values()])
+    """Return whether a model expects X as the user gave it, not encoded with the context.
+
+    That is a Pipeline, a model that holds one, or a model of counts.
+    """
+    parts = [model, *model.get_params().values()]
+    return any(isinstance(p, Pipeline) for p in parts) or get_tags(model).input_tags.positive_only
 
 
 def for_model(features: Matrix, X: Any) -> Matrix:

@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import stats
 from sklearn.linear_model import Ridge
 
-from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial._inputs import Floats, Ints, Mask
 from fairlearn_partial.groups.classifiers import prepares_own_input
 from fairlearn_partial.groups.features import (
     FeatureEncoder,
     Matrix,
+    is_documents,
+    minus_row,
     one_hot,
     side_by_side,
     standardise,
@@ -66,16 +68,16 @@ def gather_clues(
 ) -> Clues:
     """Encode X, and add the context."""
     has_own_input = group_model is not None and prepares_own_input(group_model)
-    if has_own_input and np.ndim(X) == 1:  # documents, which only that model can read
+    if has_own_input and is_documents(X):  # which only that model can read
         features = np.zeros((len(weights), 1))
     else:
         features = FeatureEncoder().fit_transform(X)
 
-    if recorded is not None and (copies := _copies_of_groups(features, recorded)).any():
+    if recorded is not None and (copies := _filled_only_where_known(features, recorded)).any():
         if has_own_input:
             raise ValueError(
-                "X holds a copy of sensitive_features, from which group_model would learn "
-                "nothing about the unknown rows. Drop that column from X."
+                "X holds a copy of sensitive_features, or a column that is filled in only where it "
+                "is known. group_model would misjudge the unknown rows. Drop that column from X."
             )
         features = features[:, np.flatnonzero(~copies)]
 
@@ -112,24 +114,23 @@ def _label_and_score(features: Matrix, y: pd.Series) -> Floats:
     return np.hstack([targets[:, first:], score[:, first:]])
 
 
-def _copies_of_groups(features: Matrix, recorded: Recorded) -> Any:
-    """Mark the columns that merely repeat a recorded column, gaps included.
+def _filled_only_where_known(features: Matrix, recorded: Recorded) -> Mask:
+    """Mark the columns that came with the groups, such as the recorded column or its source.
 
-    They predict the known rows perfectly and say nothing about the others.
+    They predict the known rows well and mislead about the others, in which they are constant. A
+    column that merely decides who is asked is constant there too, but then known rows of several
+    groups share that constant, and it stays.
     """
-    copies = np.zeros(features.shape[1], dtype=bool)
+    marked = np.zeros(features.shape[1], dtype=bool)
     for codes in recorded.codes.T:
-        counts = np.bincount(codes + 1)
-        if counts[0] < 10 or len(counts) == 1:  # few rows can agree by chance
+        known = codes >= 0
+        if known.all() or not known.any():
             continue
-        mean_by_value = (
-            sparse.diags_array(1 / np.maximum(counts, 1)) @ one_hot(codes + 1, len(counts)).T
-        )
-        means, squares = (
-            sparse.csr_array(mean_by_value @ power).toarray()[counts > 0]
-            for power in (features, features**2)
-        )
-        copies |= (squares - means**2 <= 1e-6 * squares).all(axis=0) & (
-            np.ptp(means[1:], axis=0) > 1e-6
-        )
-    return copies
+        differs = minus_row(features, features[[known.argmin()]]) != 0
+        n_differ = differs.sum(axis=0)
+        beyond_chance = n_differ * np.log(known.mean()) < np.log(1e-4)
+        suspects = np.flatnonzero(beyond_chance & (differs[known].sum(axis=0) == n_differ))
+        alike = known & (differs[:, suspects].sum(axis=1) == 0)
+        if (np.bincount(codes[alike]) >= 5).sum() < 2:
+            marked[suspects] = True
+    return marked

@@ -47,7 +47,7 @@ def estimate_group_proba(
     missing_values : list, default=None
         Further values of `sensitive_features` that mean unknown. Values that look like
         non-answers, such as "Unknown" or "?", are refused until they are listed here. An empty
-        list says that they are real groups.
+        list says that every value is a real group.
     sample_weight : array-like of shape (n_rows,), default=None
         The probabilities are calibrated to the population that these weights describe.
     n_jobs : int, default=None

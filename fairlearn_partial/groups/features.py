@@ -26,9 +26,14 @@ class FeatureEncoder:
 
     def fit_transform(self, X: Any) -> Matrix:
         """Learn the categories and scales of X, and return it encoded."""
+        if is_documents(X):
+            raise ValueError(
+                "X is a single column of text, which the default group model cannot read. Pass a "
+                "table, or a Pipeline that starts with a vectorizer as group_model."
+            )
         self.is_text_ = None
         if not (sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biuf")):
-            self.is_text_ = [_as_numbers(column) is None for _, column in _table(X).items()]
+            self.is_text_ = [_as_numbers(column) is None for _, column in as_frame(X, "X").items()]
         numbers, text = self._split(X)
         self.levels_ = [_common_levels(column) for column in text]
         self.centre_ = _medians(numbers)
@@ -47,7 +52,7 @@ class FeatureEncoder:
         """Return the numeric columns as one matrix, sparse if mostly zero, and the others."""
         text = []
         if self.is_text_ is not None and not sparse.issparse(X):
-            frame, columns = _table(X), []
+            frame, columns = as_frame(X, "X"), []
             for (label, column), is_text in zip(frame.items(), self.is_text_, strict=True):
                 if is_text:
                     text.append(column)
@@ -70,12 +75,11 @@ class FeatureEncoder:
 
     def _centre(self, numbers: Matrix) -> tuple[Matrix, Matrix]:
         """Return the distances from the medians, 0 where missing, and where that is."""
-        centre = self.centre_.astype(numbers.dtype)
-        if not sparse.issparse(numbers):
-            holes = ~np.isfinite(numbers)
-            return np.where(holes, 0, numbers - centre), holes
-        ones = sparse.csr_array(np.ones((numbers.shape[0], 1), dtype=numbers.dtype))
-        centred = numbers - ones @ sparse.csr_array(centre[None])
+        centred = minus_row(numbers, self.centre_)
+        if not sparse.issparse(centred):
+            holes = ~np.isfinite(centred)
+            centred[holes] = 0
+            return centred, holes
         holes = centred.astype(bool)
         holes.data = ~np.isfinite(centred.data)
         centred.data[holes.data] = 0
@@ -102,6 +106,20 @@ def one_hot(codes: Ints, width: int) -> Matrix:
     )
 
 
+def minus_row(matrix: Matrix, row: Matrix) -> Matrix:
+    """Subtract one row from all rows; the result is sparse if the matrix is."""
+    row = row.reshape(1, -1).astype(matrix.dtype)
+    if not sparse.issparse(matrix):
+        return matrix - row
+    ones = sparse.csr_array(np.ones((matrix.shape[0], 1), dtype=matrix.dtype))
+    return matrix - ones @ sparse.csr_array(row)
+
+
+def is_documents(X: Any) -> bool:
+    """Return whether X is a plain sequence of texts, not a table."""
+    return len(getattr(X, "shape", [0])) == 1 and isinstance(next(iter(X)), str)
+
+
 def standardise(columns: Floats) -> Floats:
     """Return columns with mean 0 and standard deviation 1; constant ones become 0."""
     return (columns - columns.mean(axis=0)) / np.maximum(columns.std(axis=0), 1e-6)
@@ -117,25 +135,15 @@ def side_by_side(blocks: Sequence[Matrix]) -> Matrix:
     return sparse.csr_array((joined.data, *indices), shape=joined.shape)
 
 
-def _table(X: Any) -> pd.DataFrame:
-    frame = as_frame(X, "X")
-    if frame.shape[1] == 1 and np.ndim(X) == 1 and _as_numbers(frame.iloc[:, 0]) is None:
-        raise ValueError(
-            "X is a single column of text, which the default group model cannot read. Pass a "
-            "table, or a Pipeline that starts with a vectorizer as group_model."
-        )
-    return frame
-
-
 def _as_numbers(column: pd.Series) -> Floats | None:
     """Return a column of numbers, booleans or times as floats, and None for categories."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return None
     column = column.infer_objects()
-    if column.dtype.kind == "M":
-        column = column - pd.Timestamp(0, tz=column.dt.tz)
-    if column.dtype.kind == "m":
-        column = column.dt.total_seconds()
+    if column.dtype.kind in "mM":
+        present, times = column.notna().to_numpy(), np.full(len(column), np.nan)
+        times[present] = column[present].to_numpy(f"{column.dtype.kind}8[us]").astype(np.int64)
+        return times
     try:
         return column.to_numpy(np.float32 if column.dtype == np.float32 else float, na_value=np.nan)
     except (TypeError, ValueError):
@@ -143,14 +151,14 @@ def _as_numbers(column: pd.Series) -> Floats | None:
 
 
 def _as_text(column: pd.Series) -> pd.Series:
-    """Return a column in which every kind of missing value is the same category."""
-    return column.astype(object).where(column.notna(), "")
+    """Return a column as text, in which every kind of missing value is the same category."""
+    return column.astype(str).where(column.notna(), "")
 
 
 def _common_levels(column: pd.Series) -> pd.Index:
     """Return the commonest values, in an order that does not depend on the order of the rows."""
     counts = _as_text(column).value_counts()
-    counts = counts[counts >= _MIN_LEVEL_ROWS].sort_index(key=lambda index: index.astype(str))
+    counts = counts[counts >= _MIN_LEVEL_ROWS].sort_index()
     return counts.sort_values(ascending=False, kind="stable").index[:_MAX_LEVELS]
 
 

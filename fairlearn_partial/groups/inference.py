@@ -1,5 +1,6 @@
 """Decide what each unknown row's group can be estimated from, or refuse."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from fairlearn_partial.groups.quality import held_out_quality
 from fairlearn_partial.groups.recorded import Recorded
 
 MIN_KNOWN = N_FOLDS
+_MIN_TO_RULE_OUT = 30
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Inference:
 
         if self._has_enough_known or self.outside is None or self.outside.given.sum() < 2:
             self._check_known()
+            self._check_intersections()
             self._check_labels_covered(pending if counted is None else pending & counted)
             filled, own_quality = self._learn(self._teachers, self._column_hints())
             quality = quality or own_quality
@@ -108,6 +111,8 @@ class Inference:
     def _check_known(self) -> None:
         recorded, counts = self.recorded, self._count(self._teachers)
         remedy = f"Record at least {MIN_KNOWN} rows of each group, or pass group_proba."
+        if (self.weights[recorded.group >= 0] == 0).any():
+            remedy += " Rows whose sample_weight is zero do not count."
         if not counts.any():
             where = "no known row" if len(recorded.levels) == 1 else "no row known in every column"
             also = "" if self.outside is None else ", and group_proba is as good as empty"
@@ -130,6 +135,22 @@ class Inference:
                 f"sensitive_features has too few known rows to estimate some groups: {listed}. "
                 f"Merge small groups. {remedy}"
             )
+
+    def _check_intersections(self) -> None:
+        """Refuse to rule out an intersection for partly known rows on the word of a few others."""
+        recorded = self.recorded
+        n_possible = math.prod(map(len, recorded.levels))
+        for codes, cell, levels in zip(
+            recorded.codes.T, recorded.cells.T, recorded.levels, strict=True
+        ):
+            for code in np.unique(codes[(recorded.group < 0) & (codes >= 0)]):
+                n_known = (codes[self._teachers] == code).sum()
+                if (cell == code).sum() < n_possible // len(levels) and n_known < _MIN_TO_RULE_OUT:
+                    raise ValueError(
+                        f"sensitive_features has too few known rows ({n_known}) of "
+                        f"{levels[code]!r} to tell whether its missing intersections are empty. "
+                        "Merge small groups, record more rows, or pass group_proba."
+                    )
 
     def _check_labels_covered(self, needed: Mask) -> None:
         """Refuse to guess for a label that plainly never has its group recorded."""

@@ -6,7 +6,6 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from joblib import Parallel, delayed
 from scipy.special import softmax
 
@@ -48,7 +47,7 @@ class GroupModel:
         models which the pool was calibrated on, so it would come out underconfident.
         """
         context, weights = self.clues.context, self.clues.weights
-        rows, targets, rank = self._shuffle(rows, targets)
+        rows, targets, rank = self._shuffle(rows, targets, hints)
         fold = np.full(len(weights), N_FOLDS)
         fold[rows] = np.arange(len(rows)) % N_FOLDS
         splits = [(fold[rows] != f, np.flatnonzero(fold == f)) for f in np.unique(fold)]
@@ -82,7 +81,7 @@ class GroupModel:
         ensemble = self.classifier
         if not hasattr(ensemble, "predict_member_proba"):
             ensemble = BaggedGroupClassifier(self.classifier, n_jobs=self.n_jobs)
-        rows, targets, _ = self._shuffle(rows, targets)
+        rows, targets, _ = self._shuffle(rows, targets, [])
         everyone = np.arange(len(self.clues.weights))
         lesson = self._lesson(
             np.empty((0, len(everyone), targets.shape[1])), rows, targets, everyone
@@ -107,15 +106,20 @@ class GroupModel:
     def _lesson(self, hints: Floats, rows: Ints, targets: Floats, asked: Ints) -> Lesson:
         return Lesson(self.clues, hints, rows, targets, asked, int(self.rng.integers(2**31 - 1)))
 
-    def _shuffle(self, rows: Ints, targets: Floats) -> tuple[Ints, Floats, Ints]:
+    def _shuffle(
+        self, rows: Ints, targets: Floats, hints: list[Floats]
+    ) -> tuple[Ints, Floats, Ints]:
         """Order rows by group, at random within each, and number them within each.
 
         The order follows from what a row holds, not from where it stands or what its group is
         called, so neither changes the folds.
         """
         columns = self.clues.columns
-        key = np.sin(1e3 * (columns[rows] @ self.rng.normal(size=columns.shape[1])))
-        order = np.argsort(key, kind="stable")
-        group = pd.factorize(targets[order].argmax(axis=1))[0]
-        order, group = order[np.argsort(group, kind="stable")], np.sort(group)
+        content = columns[rows] @ self.rng.normal(size=columns.shape[1]) + self.clues.weights[rows]
+        content += targets.max(axis=1) + sum(hint[rows].max(axis=1) for hint in hints)
+        key = np.sin(1e3 * content)
+        group = targets.argmax(axis=1)
+        group = np.argsort(np.argsort(np.bincount(group, weights=key)))[group]
+        order = np.lexsort([key, group])
+        group = group[order]
         return rows[order], targets[order], np.arange(len(rows)) - np.searchsorted(group, group)

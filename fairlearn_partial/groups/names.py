@@ -14,18 +14,19 @@ MAX_GROUPS = 200
 MAX_NUMERIC_CODES = 30
 
 _NON_ANSWER = re.compile(
-    r"[?.*_-]+|unk(nown)?\b.*|#?<?n[./]?a\.?>?|nan|nat|none|null|\\n|\(?(missing|blank)\)?"
+    r"^(n ?a|nan|nat|none|null|unk|blank|no (answer|response|data)|non ?response)$"
+    r"|\b(unknown|missing|declined?|refused?|(prefer\w*|rather|choose|chose|wish) not|don t know"
     r"|un(specified|disclosed|reported|available|recorded|stated|determined)"
-    r"|(declined?|refused?|prefer(red|s)? not|rather not)\b.*|(no|non)[ -]?(answer|response|data)"
-    r"|(information )?not (known|available|applicable|provided|reported|recorded|stated|given"
-    r"|specified|disclosed|answered|collected)\b.*|(do not|don't) know"
+    r"|not (known?|available|applicable|provided|reported|recorded|stated|given|specified"
+    r"|disclosed|answer\w*|collected))\b"
 )
+_SURVEY_CODE = re.compile(r"7+|8+|9+|9+[678]")
 
 
 def match_key(name: Any) -> Hashable:
     """Return what is left of a name without its case, padding and number format."""
-    text = " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
-    if isinstance(name, bool | np.bool_) or text in ("false", "true"):
+    text = " ".join(unicodedata.normalize("NFKC", str(_tidy(name))).casefold().split())
+    if text in ("false", "true"):
         return float(text == "true")
     return float(text) if re.fullmatch(r"-?\d{1,15}(\.\d*)?", text) else text
 
@@ -44,22 +45,37 @@ def split_name(name: Any) -> tuple[Hashable, ...]:
     return tuple(re.sub(r"\\(.)", r"\1", p) for p in re.findall(r"(?:\\.|[^,])+", str(name)))
 
 
+def all_are_groups(missing_values: Any) -> bool:
+    """Return whether the user vouches for every value, by listing none as missing."""
+    return pd.api.types.is_list_like(missing_values) and len(missing_values) == 0
+
+
 def read_names(column: pd.Series, where: str, missing_values: Any) -> tuple[Ints, list[Hashable]]:
     """Return each row's position among the column's sorted group names, -1 where unknown."""
+    nested = (
+        f"{where} holds lists or the like. Pass one value per cell, in as many columns as needed."
+    )
     try:
         codes, uniques = pd.factorize(column)
     except TypeError as error:
-        raise ValueError(f"{where} holds lists or the like. Pass one value per cell.") from error
+        raise ValueError(nested) from error
     declared = [] if missing_values is None else missing_values
     declared = list(declared) if pd.api.types.is_list_like(declared) else [declared]
     blank = {"", *(match_key(value) for value in declared if not pd.isna(value))}
 
     # A column of ids is refused without reading all of it.
     values = uniques[: 10 * MAX_GROUPS].tolist()
+    if any(isinstance(value, tuple) for value in values):
+        raise ValueError(nested)
     names = {i: _tidy(value) for i, value in enumerate(values) if match_key(value) not in blank}
-    _check_discrete(list(names.values()), len(uniques) > len(values), where)
-    if missing_values is None or declared:
+    if not all_are_groups(missing_values):
+        _check_discrete(list(names.values()), where)
         _check_answers(list(names.values()), where)
+    if len(uniques) > len(values) or len(names) > MAX_GROUPS:
+        raise ValueError(
+            f"{where} has more than {MAX_GROUPS} distinct values, which is the limit. Check that "
+            "it is not an id, and merge rare values or bin a continuous column."
+        )
     _check_spellings([values[i] for i in names], where)
 
     order = sorted(
@@ -75,42 +91,53 @@ def _is_number(value: Any) -> bool:
 
 
 def _tidy(value: Any) -> Any:
-    """Undo what saving to a file does to a name: padding, and 1 read back as 1.0."""
+    """Undo what saving to a file does to a name: padding, bytes, and 1 read back as 1.0."""
     value = value.item() if isinstance(value, np.number | np.bool_) else value
+    value = value.decode(errors="replace") if isinstance(value, bytes) else value
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return value.strip() if isinstance(value, str) else value
 
 
-def _check_discrete(names: list[Any], has_more: bool, where: str) -> None:
-    fractions = [name for name in names if isinstance(name, float)]
+def _check_discrete(names: list[Any], where: str) -> None:
+    keys = [name if isinstance(name, float) else match_key(name) for name in names]
+    fractions = [key for key in keys if isinstance(key, float) and not key.is_integer()]
     if fractions:
         raise ValueError(
             f"{where} holds fractions ({preview(fractions, 3)}), not group names. Pass "
             "probabilities as group_proba, and bin a continuous column first."
         )
-    if has_more or len(names) > MAX_GROUPS:
-        raise ValueError(
-            f"{where} has more than {MAX_GROUPS} distinct values, the limit on groups. Check that "
-            "it is not an id, and merge small groups or bin a continuous column."
-        )
-    numbered_from_zero = names and set(names) == set(range(len(names)))
+    numbered_from_zero = set(names) == set(range(len(names)))
     if sum(map(_is_number, names)) > MAX_NUMERIC_CODES and not numbered_from_zero:
         raise ValueError(
-            f"{where} holds {len(names)} distinct numbers and looks continuous. Bin it, or "
-            "convert it to text if each number is a group."
+            f"{where} holds over {MAX_NUMERIC_CODES} distinct numbers and looks continuous. Bin "
+            "it, or pass missing_values=[] if each number is a group."
         )
+
+
+def _odd_codes(codes: list[int], n_texts: int) -> list[int]:
+    """Return the numbers, given in order, that stand apart as surveys' codes for no answer do."""
+    negative, rest = [code for code in codes if code < 0], [code for code in codes if code >= 0]
+    if n_texts > 1 and all(code == 0 or _SURVEY_CODE.fullmatch(str(code)) for code in rest):
+        return codes
+    apart = [code for i, code in enumerate(rest) if code != rest[0] + i]
+    follows_a_run = len(rest) - len(apart) > 1 and rest[0] <= 1
+    if not (follows_a_run and all(_SURVEY_CODE.fullmatch(str(code)) for code in apart)):
+        apart = []
+    return negative + apart if len(rest) + n_texts > 1 else []
 
 
 def _check_answers(names: list[Any], where: str) -> None:
     keys = {name: match_key(name) for name in names}
-    suspects = [n for n, key in keys.items() if isinstance(key, str) and _NON_ANSWER.fullmatch(key)]
-    # Surveys mark a non-answer with a code that stands apart from the run 1, 2, 3...
-    numbers = {name: key for name, key in keys.items() if isinstance(key, float)}
-    apart = [name for name, key in numbers.items() if key < 0 or key in (9, 99, 999, 9999)]
-    run = sorted(key for name, key in numbers.items() if name not in apart)
-    if len(run) > 1 and run[0] <= 1 and run[-1] - run[0] == len(run) - 1:
-        suspects += [name for name in apart if numbers[name] != run[-1] + 1]
+    codes = sorted(int(key) for key in keys.values() if isinstance(key, float))
+    odd = _odd_codes(codes, len(names) - len(codes))
+    suspects = [
+        name
+        for name, key in keys.items()
+        if key in odd
+        or re.fullmatch(r"[?.*_-]+|\\n", str(key))
+        or _NON_ANSWER.search(" ".join(re.findall(r"[^\W_]+", str(key))))
+    ]
     if suspects:
         raise ValueError(
             f"{where} holds what looks like a non-answer: {preview(suspects)}. If that means "

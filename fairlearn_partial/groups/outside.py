@@ -1,6 +1,6 @@
 """Read `group_proba`, and line its columns up with the recorded groups."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -86,7 +86,7 @@ def align(recorded: Recorded, outside: Outside) -> Recorded:
     n_columns, n_groups = len(recorded.levels), outside.members.shape[2]
     names = outside.columns or recorded.names
     if outside.columns is None:
-        if len(names) < n_groups and set(names) <= set(range(n_groups)):
+        if 0 in names and set(names) < set(range(n_groups)):
             names = list(range(n_groups))
         if (
             outside.second is not None
@@ -110,6 +110,8 @@ def align(recorded: Recorded, outside: Outside) -> Recorded:
 
 def _as_members(group_proba: Any) -> tuple[Floats, list[Any] | None]:
     try:
+        if isinstance(group_proba, list | tuple):
+            group_proba = _fill_empty_rows(group_proba)
         if np.ndim(group_proba) == 3:
             return np.asarray(group_proba, dtype=float), None
         frame = as_frame(group_proba, "group_proba")
@@ -122,8 +124,17 @@ def _as_members(group_proba: Any) -> tuple[Floats, list[Any] | None]:
             f"group_proba must hold numbers, of shape (n,), (n, K) or (n, M, K): {error}. Pass "
             "group names as sensitive_features."
         ) from error
-    unnamed = isinstance(frame.columns, pd.RangeIndex)
+    unnamed = frame.columns.tolist() == list(range(frame.shape[1]))
+    if isinstance(group_proba, pd.Series):
+        unnamed = group_proba.name is None
     return values[:, None, :], None if unnamed else frame.columns.tolist()
+
+
+def _fill_empty_rows(rows: Sequence[Any]) -> list[Any]:
+    """Give rows that are None or [] the shape of the others."""
+    empty = [row is None or (isinstance(row, list | tuple) and not row) for row in rows]
+    blank = np.nan if all(empty) else np.full(np.shape(rows[empty.index(False)]), np.nan).tolist()
+    return [blank if is_empty else row for row, is_empty in zip(rows, empty, strict=True)]
 
 
 def _check_range(members: Floats) -> None:

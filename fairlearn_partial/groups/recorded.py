@@ -8,7 +8,13 @@ import numpy as np
 import pandas as pd
 
 from fairlearn_partial._inputs import Ints, Mask, as_frame, check_length
-from fairlearn_partial.groups.names import MAX_GROUPS, join_name, match_key, read_names
+from fairlearn_partial.groups.names import (
+    MAX_GROUPS,
+    all_are_groups,
+    join_name,
+    match_key,
+    read_names,
+)
 
 
 @dataclass(frozen=True)
@@ -87,4 +93,23 @@ def read_recorded(data: Any, n_rows: int, name: str, missing_values: Any = None)
             )
     cells = np.empty((len(distinct), len(columns)), dtype=int)
     cells[group[known]] = codes[known]
-    return Recorded(codes, [levels for _, levels in columns], cells, group)
+    recorded = Recorded(codes, [levels for _, levels in columns], cells, group)
+    if not all_are_groups(missing_values):
+        _check_not_one_hot(recorded, name)
+    return recorded
+
+
+def _check_not_one_hot(recorded: Recorded, name: str) -> None:
+    """Refuse indicators of one column, whose all-zero rows would pass for a group."""
+    indicators = len(recorded.levels) > 1 and all(levels == [0, 1] for levels in recorded.levels)
+    # Among few rows, separate attributes can fail to overlap by chance.
+    if (
+        indicators
+        and (recorded.group >= 0).sum() >= 100
+        and set(recorded.cells.sum(axis=1)) == {0, 1}
+    ):
+        raise ValueError(
+            f"{name} looks one-hot encoded, with rows that are in no group. Pass the original "
+            "column, or these as group_proba, where such rows are unknown. If they are a real "
+            "group, pass missing_values=[]."
+        )
