@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient
 from joblib import Parallel, delayed
+from lightgbm import LGBMClassifier
 from protocol import TASKS, expected_decisions, split
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from tqdm import tqdm
 
@@ -22,7 +22,7 @@ MOMENTS = {
 }
 LEARNERS = {
     "logistic": LogisticRegression(max_iter=1000),
-    "trees": HistGradientBoostingClassifier(max_iter=50, max_leaf_nodes=15, random_state=0),
+    "trees": LGBMClassifier(n_estimators=50, num_leaves=15, n_jobs=1, verbose=-1),
 }
 GAP = 0.01
 HARD, SOFT, REFERENCE = "hard pseudo-labels", "soft constraints", "all groups known"

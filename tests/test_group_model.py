@@ -97,12 +97,14 @@ def test_it_finds_what_is_not_linear():
     assert (proba.idxmax(axis=1) == groups).mean() > 0.85  # a linear model gets 0.5
 
 
+@pytest.mark.parametrize("discrete", [False, True])
 @pytest.mark.parametrize("group_model", [None, KNeighborsClassifier(1)])
-def test_quality_is_held_out(group_model):
-    data = simulate(3000, 0.2, separation=0, bias=0, n_features=60)
-    quality = estimate(data, group_model=group_model).attrs["quality"]
+def test_quality_is_held_out(group_model, discrete):
+    data = simulate(4000, 0.4, separation=0, bias=0, n_features=60)
+    X = data.X[:, :6] > 0 if discrete else data.X
+    quality = estimate(data, X, group_model=group_model).attrs["quality"]
     assert quality["n_known"] == data.recorded.count()
-    assert quality["roc_auc"] == pytest.approx(0.5, abs=0.08)
+    assert quality["roc_auc"] == pytest.approx(0.5, abs=0.045)
     assert quality["log_loss"] == pytest.approx(quality["baseline_log_loss"], abs=0.02)
 
 

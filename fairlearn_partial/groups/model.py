@@ -111,15 +111,16 @@ class GroupModel:
     ) -> tuple[Ints, Floats, Ints]:
         """Order rows by group, at random within each, and number them within each.
 
-        The order follows from what a row holds, not from where it stands or what its group is
-        called, so neither changes the folds.
+        Rows are first sorted by what they hold, so that neither their position nor their group's
+        name changes the folds. The shuffle after that must be a true one: identical rows dealt
+        evenly over the folds would make each fold a copy of the others.
         """
         columns = self.clues.columns
         content = columns[rows] @ self.rng.normal(size=columns.shape[1]) + self.clues.weights[rows]
         content += targets.max(axis=1) + sum(hint[rows].max(axis=1) for hint in hints)
-        key = np.sin(1e3 * content)
         group = targets.argmax(axis=1)
-        group = np.argsort(np.argsort(np.bincount(group, weights=key)))[group]
-        order = np.lexsort([key, group])
+        group = np.argsort(np.argsort(np.bincount(group, weights=content)))[group]
+        order = np.lexsort([content, group])
         group = group[order]
+        order = order[np.lexsort([self.rng.random(len(rows)), group])]
         return rows[order], targets[order], np.arange(len(rows)) - np.searchsorted(group, group)
