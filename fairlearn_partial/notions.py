@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
 
 from fairlearn_partial._inputs import Floats, Ints
 
@@ -41,11 +40,11 @@ class Notion:
             return np.zeros(len(y), dtype=int)
         return np.select([y == label for label in self.labels], list(range(len(self.labels))), -1)
 
-    def outcome(self, y: Ints) -> tuple[Ints, Ints]:
+    def outcome(self, y: Ints) -> tuple[Ints | int, Ints | int]:
         """Return the intercept and slope that turn each row's prediction into what is averaged."""
         if self.averages == "error":
             return y, 1 - 2 * y
-        return np.zeros_like(y), np.ones_like(y)
+        return 0, 1
 
 
 NOTIONS = {
@@ -87,22 +86,24 @@ class GroupRates:
     """
 
     def __init__(self, proba: Floats, weights: Floats, events: Ints, n_events: int) -> None:
-        rows = np.flatnonzero(events >= 0)
-        self._proba = np.ascontiguousarray(proba)
-        self._events = events
-        self._weights = weights * (events >= 0)
-        self._sums = sparse.csr_array(
-            (weights[rows], (events[rows], rows)), shape=(n_events, len(events))
-        )
-        self.mass = self._sums @ self._proba
+        self._n_rows = len(events)
+        self._rows = [np.flatnonzero(events == event) for event in range(n_events)]
+        self._shares = [
+            np.multiply(proba.take(r, axis=0).T, weights[r], order="C") for r in self._rows
+        ]
+        self.mass = np.array([shares.sum(axis=1) for shares in self._shares])
 
     def means(self, values: Floats) -> Floats:
         """Return the mean of `values` in each event and group."""
-        sums = self._sums.copy()
-        sums.data *= values[sums.indices]
-        return sums @ self._proba / np.where(self.mass > 0, self.mass, np.nan)
+        sums = [
+            shares @ values[rows] for rows, shares in zip(self._rows, self._shares, strict=True)
+        ]
+        return sums / np.where(self.mass > 0, self.mass, np.nan)
 
     def gradient(self, multipliers: Floats) -> Floats:
         """Return the derivative of ``nansum(multipliers * means(values))`` by each row's value."""
         per_mass = multipliers / np.where(self.mass > 0, self.mass, np.inf)
-        return self._weights * np.einsum("nk,nk->n", self._proba, per_mass[self._events])
+        gradient = np.zeros(self._n_rows)
+        for rows, shares, factors in zip(self._rows, self._shares, per_mass, strict=True):
+            gradient[rows] = factors @ shares
+        return gradient

@@ -39,7 +39,7 @@ class Rows:
         multipliers = np.zeros_like(self.rates.mass)
         multipliers[:, :-1][self.filled] = on_cell
         np.add.at(multipliers[:, -1], self.filled.nonzero()[0], on_event)
-        return len(self.y) * self.rates.gradient(multipliers)
+        return self.rates.gradient(len(self.y) * multipliers)
 
 
 class SoftMoment(BaseEstimator, Moment):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from fairlearn.reductions import ClassificationMoment, LossMoment, Moment
 
-from fairlearn_partial._inputs import Floats, count_rows, read_numbers, read_weights
+from fairlearn_partial._inputs import count_rows, read_numbers, read_weights
 from fairlearn_partial.constraints.base import Predictor, predict
 
 
@@ -27,14 +27,6 @@ class _Objective(Moment):
         self._weights = read_weights(sample_weight, len(self._y))
         self.data_loaded = True
 
-    def gamma(self, predictor: Predictor) -> pd.Series:
-        """Return the predictor's mean loss."""
-        losses = self._losses(predict(predictor, self.X))
-        return pd.Series((self._weights * losses).mean(), index=self.index)
-
-    def _losses(self, predictions: Floats) -> Floats:
-        raise NotImplementedError
-
 
 class WeightedErrorRate(_Objective, ClassificationMoment):
     """The mean cost of false positives and false negatives."""
@@ -43,12 +35,20 @@ class WeightedErrorRate(_Objective, ClassificationMoment):
         super().__init__()
         self.fp_cost, self.fn_cost = fp_cost, fn_cost
 
+    def load_data(self, X: Any, y: Any, **rows: Any) -> None:
+        """Store the rows, and the error's intercept and slopes in their predictions."""
+        super().load_data(X, y, **rows)
+        self._cost_of_zeros = self.fn_cost * (self._weights @ self._y)
+        self._savings = self._weights * np.where(self._y == 1, self.fn_cost, -self.fp_cost)
+
+    def gamma(self, predictor: Predictor) -> pd.Series:
+        """Return the predictor's mean cost."""
+        total = self._cost_of_zeros - self._savings @ predict(predictor, self.X)
+        return pd.Series(total / len(self._y), index=self.index)
+
     def signed_weights(self) -> pd.Series:
         """Return what predicting 1 rather than 0 saves in each row."""
-        return pd.Series(self._weights * np.where(self._y == 1, self.fn_cost, -self.fp_cost))
-
-    def _losses(self, predictions: Floats) -> Floats:
-        return np.where(self._y == 1, self.fn_cost * (1 - predictions), self.fp_cost * predictions)
+        return pd.Series(self._savings)
 
 
 class WeightedMeanLoss(_Objective, LossMoment):
@@ -58,5 +58,7 @@ class WeightedMeanLoss(_Objective, LossMoment):
         """Return the weight of each row's loss."""
         return pd.Series(self._weights)
 
-    def _losses(self, predictions: Floats) -> Floats:
-        return self.reduction_loss.eval(self._y, predictions)
+    def gamma(self, predictor: Predictor) -> pd.Series:
+        """Return the predictor's mean loss."""
+        losses = self.reduction_loss.eval(self._y, predict(predictor, self.X))
+        return pd.Series(np.average(losses, weights=self._weights), index=self.index)

@@ -154,7 +154,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
         """Return what predicting 1 rather than 0 in each row takes off ``lambda_vec @ gamma``."""
         above, below = np.split(self._multipliers(lambda_vec), 2)
         gradient = self._rows.gradient(self._ratio * above - below, self._ratio * below - above)
-        return pd.Series(-self.notion.outcome(self._rows.y)[1] * gradient)
+        return pd.Series(-self.notion.outcome(self._rows.y)[1] * gradient, copy=False)
 
     def project_lambda(self, lambda_vec: pd.Series) -> pd.Series:
         """Cancel multipliers that pull a difference in opposite directions."""
