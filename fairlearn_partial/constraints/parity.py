@@ -52,6 +52,17 @@ class SoftParity(SoftMoment, ClassificationMoment):
         The names of the groups.
     group_quality_ : dict or None
         The group model's held-out quality, as in `estimate_group_proba`.
+
+    Examples
+    --------
+    >>> import fairlearn_partial as fp
+    >>> from fairlearn.reductions import ExponentiatedGradient
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> data = fp.datasets.make_grouped(1000, random_state=0)
+    >>> groups = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
+    >>> fair = ExponentiatedGradient(LogisticRegression(), fp.SoftEqualizedOdds(ratio_bound=0.9))
+    >>> fair.fit(data.X, data.y, sensitive_features=groups).constraints_.groups_
+    ['A', 'B']
     """
 
     notion: ClassVar[Notion]
