@@ -112,3 +112,11 @@ def preview(values: Any, limit: int = 8) -> str:
     """List the first few values for an error message."""
     shown = ", ".join(repr(value) for value in values[:limit])
     return shown + ", ..." * (len(values) > limit)
+
+
+def check_number(value: Any, name: str, low: float = 0, high: float = np.inf) -> float:
+    """Return a parameter that must be a finite number in a range."""
+    if not (isinstance(value, int | float | np.number) and low <= value <= high and value < np.inf):
+        allowed = f"of at least {low}" if high == np.inf else f"from {low} to {high}"
+        raise ValueError(f"{name} is {value!r}. Pass a number {allowed}.")
+    return float(value)

@@ -157,11 +157,3 @@ def group_basis(cells: pd.Index) -> tuple[Floats, pd.DataFrame]:
     direction = names.groupby(list(names.columns), sort=False).ngroup().to_numpy()
     basis = np.eye(direction.max() + 1)[direction]
     return basis / basis.sum(axis=0), names.drop_duplicates()
-
-
-def check_number(value: Any, name: str, low: float = 0, high: float = np.inf) -> float:
-    """Return a parameter that must be a finite number in a range."""
-    if not (isinstance(value, int | float | np.number) and low <= value <= high and value < np.inf):
-        allowed = f"of at least {low}" if high == np.inf else f"from {low} to {high}"
-        raise ValueError(f"{name} is {value!r}. Pass a number {allowed}.")
-    return float(value)

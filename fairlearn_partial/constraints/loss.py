@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from fairlearn.reductions import LossMoment
 
-from fairlearn_partial._inputs import Seed, count_rows, read_numbers
+from fairlearn_partial._inputs import Seed, check_number, count_rows, read_numbers
 from fairlearn_partial.constraints.base import (
     Predictor,
     SoftMoment,
-    check_number,
     group_basis,
     predict,
 )

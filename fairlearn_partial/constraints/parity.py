@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from fairlearn.reductions import ClassificationMoment
 
-from fairlearn_partial._inputs import Ints, Seed, count_rows, read_binary_labels
+from fairlearn_partial._inputs import Ints, Seed, check_number, count_rows, read_binary_labels
 from fairlearn_partial.constraints.base import (
     Predictor,
     SoftMoment,
-    check_number,
     group_basis,
     predict,
 )

@@ -35,6 +35,8 @@ class Membership:
         Rows sum to one, and known rows are one-hot.
     members : ndarray of shape (n_rows, n_members, n_groups)
         The same for each member of an ensemble; without one, `proba` is the only member.
+    known : ndarray of shape (n_rows,)
+        Whether each row's group was recorded, in every column.
     quality : dict or None
         The group model's held-out quality, if one was fitted on known rows.
     """
@@ -42,6 +44,7 @@ class Membership:
     groups: list[Hashable]
     proba: Floats
     members: Floats
+    known: Mask
     quality: dict[str, float] | None
 
 
@@ -86,15 +89,14 @@ def read_membership(
     proba, quality = inference.proba(counted)
     spread = inference.spread() if ensemble else None
 
-    allowed = recorded.allowed()
+    allowed, known = recorded.allowed(), recorded.group >= 0
     if spread is None:
         proba = _restrict(proba, allowed)
-        return Membership(recorded.names, proba, proba[:, None], quality)
+        return Membership(recorded.names, proba, proba[:, None], known, quality)
     # Each member departs from the calibrated probabilities as it did from the members' mean.
     members = proba[:, None] * (spread + 1e-15) / (spread.mean(axis=1, keepdims=True) + 1e-15)
-    return Membership(
-        recorded.names, _restrict(proba, allowed), _restrict(members, allowed[:, None]), quality
-    )
+    members = _restrict(members, allowed[:, None])
+    return Membership(recorded.names, _restrict(proba, allowed), members, known, quality)
 
 
 def _ask(fitted: Any, X: Any, n_rows: int) -> Outside:

@@ -1,0 +1,1 @@
+"""Estimates, intervals, bounds, annotation plans and the report."""

@@ -1,0 +1,1 @@
+"""FairClassifier, its solvers and the frontier."""
