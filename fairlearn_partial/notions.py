@@ -1,11 +1,11 @@
 """Each fairness notion as data, and the group rates that it compares."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial._inputs import Floats, Ints, Mask, preview
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,25 @@ class Notion:
             return y, 1 - 2 * y
         return 0, 1
 
+    def comparisons(self, n_classes: int) -> tuple[Ints | None, Mask]:
+        """Return the notion for any number of classes, each taken against the rest.
+
+        With two classes, only the second is taken: the first mirrors it.
+
+        Returns
+        -------
+        predicted : ndarray of shape (n_comparisons,) or None
+            The class whose probability each comparison averages. None is the row's own label.
+        counted : ndarray of shape (n_classes, n_comparisons)
+            Whether rows with each label count in each comparison.
+        """
+        if self.averages == "error":
+            return None, np.ones((n_classes, 1), dtype=bool)
+        labels, events = np.arange(n_classes), np.arange(len(self.event_names))
+        taken = labels[1:] if n_classes == 2 else labels
+        counted = [self.events(1 * (labels == c))[:, None] == events for c in taken]
+        return taken.repeat(len(events)), np.hstack(counted)
+
 
 NOTIONS = {
     "demographic_parity": Notion(labels=None),
@@ -54,6 +73,13 @@ NOTIONS = {
     "false_positive_rate_parity": Notion(labels=(0,)),
     "error_rate_parity": Notion(labels=None, averages="error"),
 }
+
+
+def read_notion(name: Any) -> Notion:
+    """Return the notion that the `constraints` parameter names."""
+    if not isinstance(name, str) or name not in NOTIONS:
+        raise ValueError(f"constraints is {name!r}. Pass one of {preview(list(NOTIONS))}.")
+    return NOTIONS[name]
 
 
 class GroupRates:
