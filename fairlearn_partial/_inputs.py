@@ -120,3 +120,16 @@ def check_number(value: Any, name: str, low: float = 0, high: float = np.inf) ->
         allowed = f"of at least {low}" if high == np.inf else f"from {low} to {high}"
         raise ValueError(f"{name} is {value!r}. Pass a number {allowed}.")
     return float(value)
+
+
+def check_count(value: Any, name: str) -> int:
+    """Return a parameter that must be a positive integer."""
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"{name} is {value!r}. Pass a positive integer.")
+    return int(value)
+
+
+def check_choice(value: Any, name: str, choices: tuple[str | None, ...]) -> None:
+    """Refuse a parameter that is none of its choices."""
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{name} is {value!r}. Pass one of {preview(choices)}.")

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fairlearn_partial._inputs import Floats, Ints, Mask, preview
+from fairlearn_partial._inputs import Floats, Ints, Mask, check_choice
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,7 @@ NOTIONS = {
 
 def read_notion(name: Any) -> Notion:
     """Return the notion that the `constraints` parameter names."""
-    if not isinstance(name, str) or name not in NOTIONS:
-        raise ValueError(f"constraints is {name!r}. Pass one of {preview(list(NOTIONS))}.")
+    check_choice(name, "constraints", tuple(NOTIONS))
     return NOTIONS[name]
 
 
