@@ -6,19 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fairlearn_partial as fp
-
-EXEMPT = {"check_supervised_y_2d": "A table of groups is a regular input, so it needs no warning."}
-
-
-@parametrize_with_checks(
-    [fp.BaggedGroupClassifier(n_estimators=3)], expected_failed_checks=lambda _: EXEMPT
-)
-@pytest.mark.filterwarnings("ignore")
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 def test_members_average_to_the_prediction_and_agree_more_with_more_rows(data):

@@ -1,0 +1,87 @@
+"""The skorch callbacks that every network uses."""
+
+import math
+from typing import Any
+
+import torch
+from skorch.callbacks import Callback
+from torch import Tensor, nn
+from tqdm import tqdm
+
+
+class Divergence(Callback):
+    """Raise when the loss is no longer a number, or stays far above where it began."""
+
+    def on_batch_end(self, net: Any, loss: Tensor, **kwargs: Any) -> None:
+        """Check one batch."""
+        if not math.isfinite(value := loss.item()):
+            self._fail(net, value)
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        """Check the epoch's mean."""
+        first = net.history[0]["batches"][0]["train_loss"]
+        for name in ("train_loss", "valid_loss"):
+            if (value := net.history[-1].get(name, 0)) > 100 * max(abs(first), 1):
+                self._fail(net, value)
+
+    def _fail(self, net: Any, value: float) -> None:
+        raise ValueError(
+            f"The loss diverged: it reached {value:.3g} in epoch {len(net.history)}. Lower "
+            f"learning_rate, which is {net.lr:g}, or scale X and check it for missing values."
+        )
+
+
+class AverageWeights(Callback):
+    """Outside the training steps, give the module the moving average of its weights.
+
+    A penalty on an absolute gap keeps the last weights swinging around a gap of zero. Their
+    average is fairer, and more accurate.
+    """
+
+    rate = 0.02
+
+    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
+        """Start the average."""
+        self._live = float_state(net.module_)
+        self._other = [tensor.clone() for tensor in self._live]
+        self._n_steps, self._swapped = 0, False
+
+    def on_batch_begin(self, net: Any, training: bool = False, **kwargs: Any) -> None:
+        """Train the last weights, and validate the average."""
+        self._use_average(not training)
+
+    def on_batch_end(self, net: Any, training: bool = False, **kwargs: Any) -> None:
+        """Update the average, which forgets the first steps faster."""
+        if training:
+            self._n_steps += 1
+            torch._foreach_lerp_(self._other, self._live, max(self.rate, 4 / (self._n_steps + 3)))
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        """Show the average to the other callbacks."""
+        self._use_average(True)
+
+    def _use_average(self, wanted: bool) -> None:
+        if wanted != self._swapped:
+            for live, other in zip(self._live, self._other, strict=True):
+                kept = live.clone()
+                live.copy_(other)
+                other.copy_(kept)
+            self._swapped = wanted
+
+
+class Progress(Callback):
+    """Advance a progress bar by one for each epoch."""
+
+    def __init__(self, bar: tqdm) -> None:
+        self.bar = bar
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        """Show the epoch's losses."""
+        epoch = net.history[-1]
+        self.bar.set_postfix({k: v for k, v in epoch.items() if k.endswith("_loss")}, refresh=False)
+        self.bar.update()
+
+
+def float_state(module: nn.Module) -> list[Tensor]:
+    """Return the weights and running statistics of a module, outside autograd."""
+    return [t.detach() for t in (*module.parameters(), *module.buffers()) if t.is_floating_point()]

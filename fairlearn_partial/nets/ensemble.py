@@ -1,0 +1,129 @@
+"""A bootstrap ensemble of group networks, trained as one model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fairlearn_partial._fitting import fresh_fit
+from fairlearn_partial._inputs import Floats, check_count
+from fairlearn_partial.groups.ensembles import GroupEnsembleMixin, bootstrap
+from fairlearn_partial.nets.base import Net
+from fairlearn_partial.nets.batches import shuffled
+from fairlearn_partial.nets.modules import BatchedMLP, SideBySide
+from fairlearn_partial.nets.training import Job
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BaggedGroupNetClassifier(GroupEnsembleMixin, Net):
+    """Predict groups with bootstrap networks that train together, as one model.
+
+    All members read the same batches, and each weights the rows by its own bootstrap sample,
+    drawn within each group. Training stops by their loss on the known rows that they did not draw.
+
+    Parameters
+    ----------
+    n_estimators : int, default=16
+        The number of members.
+    hidden_layer_sizes : sequence of int, default=(64, 32)
+        The layers of each member.
+    module : torch module or class, default=None
+        Takes the place of those layers. Each member is a copy with a new last layer.
+    missing_values : list, default=None
+        Further values of the target that mean unknown, as in `estimate_group_proba`.
+    **training
+        `max_epochs`, `batch_size`, `learning_rate`, `weight_decay`, `patience`, `callbacks`,
+        `device`, `n_jobs`, `verbose` and `random_state`, as in `SoftFairNetClassifier`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_groups,)
+        The groups.
+    module_ : torch module
+        Gives logits of shape (n_rows, n_estimators, n_groups).
+    history_ : skorch.history.History
+        The losses of each epoch.
+
+    Examples
+    --------
+    >>> import fairlearn_partial as fp
+    >>> data = fp.datasets.make_grouped(500, random_state=0)
+    >>> groups = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
+    >>> fp.BaggedGroupNetClassifier().fit(data.X, groups).predict_member_proba(data.X).shape
+    (500, 16, 2)
+    """
+
+    n_estimators: int = 16
+    hidden_layer_sizes: Sequence[int] | int = (64, 32)
+    missing_values: Any = None
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the members on the rows whose group is known.
+
+        Parameters
+        ----------
+        X : array-like, data frame, sparse matrix or torch Dataset
+            As in `SoftFairNetClassifier.fit`.
+        y : array-like of shape (n_rows,) or (n_rows, n_columns)
+            The groups, in any form that `sensitive_features` takes.
+
+        Returns
+        -------
+        self
+        """
+        self._fit(X, y)
+        return self
+
+    def predict_member_proba(self, X: Any) -> Floats:
+        """Return each member's probabilities, of shape (n_rows, n_estimators, n_groups)."""
+        return self._run(X, lambda x: self.module_(x).softmax(dim=2))
+
+    def _held_out_member_proba(self, X: Any, y: Any) -> Floats:
+        """Fit, and predict. A known row gets the mean of the members that did not draw it, or 0."""
+        counts = self._fit(X, y)
+        members = self.predict_member_proba(X)
+        drawn = counts.any(axis=1)
+        unseen = (counts[drawn] == 0)[..., None]
+        total = (members[drawn] * unseen).sum(axis=1) / np.maximum(unseen.sum(axis=1), 1)
+        members[drawn] = total[:, None]
+        return members
+
+    def _fit(self, X: Any, y: Any) -> Floats:
+        """Fit, and return how often each member drew each row."""
+        with fresh_fit(self):
+            n_members = check_count(self.n_estimators, "n_estimators")
+            inputs, rng = self._start(X)
+            group = self._read_groups(y, len(inputs))
+            known, n_groups = np.flatnonzero(group >= 0), len(self.classes_)
+            counts = np.zeros((len(group), n_members), dtype=np.float32)
+            for member in counts.T:
+                np.add.at(member, known[bootstrap(group[known], rng)], 1)
+
+            def make_job() -> Job:
+                module = (
+                    BatchedMLP(inputs.width, self._hidden, n_groups, n_members)
+                    if self.module is None
+                    else SideBySide(
+                        self._network(inputs, n_groups, new_head=True) for _ in range(n_members)
+                    )
+                )
+                sampler = shuffled(known, self._batch_size(inputs, len(known)))
+                held_out = known[(counts[known] == 0).any(axis=1)]
+                return Job(module, BootstrapLoss(), group, {"counts": counts}, sampler, held_out)
+
+            self._train(make_job, inputs, rng, n_members)
+        return counts
+
+
+class BootstrapLoss(nn.Module):
+    """The members' mean cross-entropy: in training on the rows drawn, otherwise on the others."""
+
+    def forward(self, logits: Tensor, y: Tensor, counts: Tensor) -> Tensor:
+        """Return the loss of a batch."""
+        losses = F.cross_entropy(
+            logits.movedim(2, 1), y[:, None].expand_as(counts), reduction="none"
+        )
+        return (losses * counts).mean() if self.training else losses[counts == 0].mean()

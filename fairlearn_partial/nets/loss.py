@@ -1,0 +1,206 @@
+"""Cross-entropy plus the gap between groups, as a plain torch module."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fairlearn_partial._inputs import check_number
+from fairlearn_partial.notions import read_notion
+
+_TINY = 1e-12
+
+
+class SoftFairLoss(nn.Module):
+    """Cross-entropy plus the gap in scores between groups.
+
+    A gap is the largest group's mean score minus the smallest, summed over the notion's
+    comparisons. Each row counts towards a group by its probability of belonging there.
+
+    One batch holds few rows of a small group, or none, so its gap is mostly noise, and penalising
+    that would flatten all scores. In training mode, the loss therefore keeps running estimates, as
+    batch normalisation does. They decide which groups to move. The batch gives an unbiased
+    gradient for moving them. Use a new instance for each model. In evaluation mode, the gap is
+    exactly that of the rows given, among the groups that they hold.
+
+    Parameters
+    ----------
+    constraints : str, default="equalized_odds"
+        The name of a notion. With more than two classes, each is taken against the rest, and the
+        sum is halved.
+    fairness_weight : float, default=1.0
+        The weight of the penalty.
+    unknown_weight : float or None, default=None
+        None takes one gap over all rows. A number takes ``(1 - unknown_weight)`` times the gap
+        among known rows plus ``unknown_weight`` times that among unknown rows; if all rows are of
+        one kind, its gap has the whole weight.
+    momentum : float, default=0.2
+        The weight of the newest batch in the running gaps. 1 uses that batch alone.
+    group_prior : Tensor of shape (n_comparisons, n_groups), default=None
+        Each group's share of the rows in each comparison. The unknown rows' weights are then
+        divided by it and not by their own sum, so even a constant score can show a gap.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import fairlearn_partial as fp
+    >>> logits = torch.tensor([[0.75], [0.75], [0.25], [0.25]]).logit()
+    >>> y = torch.tensor([1, 1, 0, 0])
+    >>> group_proba = torch.tensor([[1.0, 0.0], [0.8, 0.2], [0.2, 0.8], [0.0, 1.0]])
+    >>> loss = fp.SoftFairLoss("demographic_parity").eval()
+    >>> loss.gap(logits, y, group_proba)
+    tensor(0.4000)
+    >>> loss(logits, y, group_proba)
+    tensor(0.6877)
+    """
+
+    def __init__(
+        self,
+        constraints: str = "equalized_odds",
+        *,
+        fairness_weight: float = 1.0,
+        unknown_weight: float | None = None,
+        momentum: float = 0.2,
+        group_prior: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        self.notion = read_notion(constraints)
+        self.fairness_weight = check_number(fairness_weight, "fairness_weight")
+        if unknown_weight is not None:
+            check_number(unknown_weight, "unknown_weight", 0, 1)
+        self.unknown_weight = unknown_weight
+        self.momentum = check_number(momentum, "momentum", 1e-6, 1)
+        self.group_prior = group_prior
+        self._tables: dict[tuple, tuple[Tensor | None, Tensor]] = {}
+        self._n_rows = 0
+        self._mass: Tensor | float = 0.0
+        self._rates: Tensor | None = None
+
+    def forward(
+        self,
+        logits: Tensor,
+        y: Tensor,
+        group_proba: Tensor,
+        known: Tensor | None = None,
+        sample_weight: Tensor | None = None,
+    ) -> Tensor:
+        """Return the loss of a batch.
+
+        Parameters
+        ----------
+        logits : Tensor of shape (n, n_classes)
+            Or a single logit for each row, for two classes.
+        y : Tensor of shape (n,)
+            The labels, numbered from 0.
+        group_proba : Tensor of shape (n, n_groups) or (n, n_members, n_groups)
+            As from `estimate_group_proba`. The gaps of an ensemble's members are averaged.
+        known : Tensor of shape (n,), default=None
+            Whether each row's group was recorded; by default, whether it is one-hot.
+        sample_weight : Tensor of shape (n,), default=None
+            Weights each row in the cross-entropy and in the group means.
+        """
+        penalty = self.fairness_weight * self.gap(logits, y, group_proba, known, sample_weight)
+        return weighted_mean(row_losses(logits, y), sample_weight) + penalty
+
+    def gap(
+        self,
+        logits: Tensor,
+        y: Tensor,
+        group_proba: Tensor,
+        known: Tensor | None = None,
+        sample_weight: Tensor | None = None,
+    ) -> Tensor:
+        """Return the penalty before `fairness_weight`; the arguments are those of `forward`."""
+        scores, counts = self._compared(class_logits(logits).softmax(dim=1), y.long())
+        if sample_weight is not None:
+            counts = counts * sample_weight.to(counts)[:, None]
+        members = group_proba.to(scores).reshape(len(y), -1, group_proba.shape[-1])
+        shares = self._shares(members, known)
+
+        # Axes from here on: comparison, part (the known rows, then each member), group.
+        mass = torch.tensordot(counts, shares, dims=([0], [0]))
+        expected = self._expected(mass, len(y))
+        filled = expected > 0
+        if self.group_prior is None:
+            scores = scores - (counts * scores).sum(dim=0) / counts.sum(dim=0).clamp(min=_TINY)
+        else:
+            by_prior = expected[:, 1:].sum(dim=2, keepdim=True) * self.group_prior.to(mass)[:, None]
+            expected = torch.cat([expected[:, :1], by_prior], dim=1)
+        sums = torch.tensordot(counts * scores, shares, dims=([0], [0]))
+        rates = self._running(sums / expected.clamp(min=_TINY))
+
+        highest = rates.masked_fill(~filled, -torch.inf).max(dim=2).values
+        lowest = rates.masked_fill(~filled, torch.inf).min(dim=2).values
+        gaps = (highest - lowest).clamp(min=0).sum(dim=0)
+        halved = logits.shape[1:].numel() > 2 and self.notion.averages == "prediction"
+        return gaps @ self._part_weights(filled.any(dim=2).any(dim=0)).to(gaps) / (1 + halved)
+
+    def _compared(self, proba: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the score of each row in each comparison, and whether it counts there."""
+        key = proba.shape[1], proba.device, proba.dtype
+        if key not in self._tables:
+            columns, table = self.notion.comparisons(proba.shape[1])
+            index = None if columns is None else torch.as_tensor(columns, device=proba.device)
+            self._tables[key] = index, torch.as_tensor(table).to(proba)
+        predicted, counted = self._tables[key]
+        scores = (
+            proba.gather(1, y[:, None]) if predicted is None else proba.index_select(1, predicted)
+        )
+        return scores, counted.index_select(0, y)
+
+    def _shares(self, members: Tensor, known: Tensor | None) -> Tensor:
+        """Return each row's share in each part and group."""
+        if self.unknown_weight is None:
+            return F.pad(members, (0, 0, 1, 0))
+        if known is None:
+            known = (members.amax(dim=2) == 1).all(dim=1)
+        known = known.to(members)[:, None, None]
+        return torch.cat([members[:, :1] * known, members * (1 - known)], dim=1)
+
+    def _part_weights(self, present: Tensor) -> Tensor:
+        share = 1.0 if self.unknown_weight is None else self.unknown_weight
+        n_members = len(present) - 1
+        weights = torch.tensor([1 - share] + [share / n_members] * n_members, device=present.device)
+        weights = (weights + _TINY) * present
+        return weights / weights.sum().clamp(min=_TINY)
+
+    def _expected(self, mass: Tensor, n_rows: int) -> Tensor:
+        """Return each cell's weight in a typical batch of this size."""
+        if not self.training or self.momentum == 1:
+            return mass
+        self._n_rows += n_rows
+        self._mass = self._mass + mass.detach()
+        return self._mass * (n_rows / self._n_rows)
+
+    def _running(self, rates: Tensor) -> Tensor:
+        """Return the running rates, with the gradient of the batch's."""
+        if not self.training:
+            return rates
+        batch = rates.detach()
+        self._rates = batch if self._rates is None else self._rates.lerp(batch, self.momentum)
+        return rates + (self._rates - batch)
+
+
+class CrossEntropy(nn.Module):
+    """The same loss without the penalty."""
+
+    def forward(self, logits: Tensor, y: Tensor, sample_weight: Tensor) -> Tensor:
+        """Return the loss of a batch."""
+        return weighted_mean(row_losses(logits, y), sample_weight)
+
+
+def class_logits(logits: Tensor) -> Tensor:
+    """Return a column for each class, where a single one stands for the second of two."""
+    logits = logits.reshape(len(logits), -1)
+    return F.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
+
+
+def row_losses(logits: Tensor, y: Tensor) -> Tensor:
+    """Return each row's cross-entropy."""
+    return F.cross_entropy(class_logits(logits), y.long(), reduction="none")
+
+
+def weighted_mean(values: Tensor, weights: Tensor | None) -> Tensor:
+    """Return the weighted mean, or 0 if nothing has weight."""
+    if weights is None:
+        return values.mean()
+    return (values * weights).sum() / weights.sum().clamp(min=_TINY)

@@ -1,0 +1,264 @@
+"""The soft-regularised network."""
+
+import warnings
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.base import clone
+
+from fairlearn_partial._fitting import fresh_fit
+from fairlearn_partial._inputs import Floats, Ints, check_choice, read_weights
+from fairlearn_partial.groups.membership import Membership, read_membership
+from fairlearn_partial.groups.recorded import read_recorded
+from fairlearn_partial.nets.base import Net
+from fairlearn_partial.nets.batches import balanced, shuffled
+from fairlearn_partial.nets.classifier import NetClassifier
+from fairlearn_partial.nets.ensemble import BaggedGroupNetClassifier
+from fairlearn_partial.nets.inputs import Inputs, is_dataset
+from fairlearn_partial.nets.loss import CrossEntropy, SoftFairLoss
+from fairlearn_partial.nets.training import Job
+from fairlearn_partial.notions import Notion
+
+_N_GROUP_NETS = 8
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class SoftFairNetClassifier(NetClassifier):
+    """A neural network whose loss includes the gap in scores between the true groups.
+
+    It minimises `SoftFairLoss` with Adam. Unknown rows count towards each group by their
+    probability of belonging there.
+
+    Parameters
+    ----------
+    constraints : str, default="equalized_odds"
+        "demographic_parity", "equalized_odds", "true_positive_rate_parity",
+        "false_positive_rate_parity" or "error_rate_parity".
+    fairness_weight : float, default=1.0
+        The weight of the gap beside the cross-entropy. With 0, no groups are needed.
+    unknown_weight : float or None, default=None
+        A number splits the penalty: that share goes to the gap among unknown rows, and the rest
+        to the gap among known rows. None takes one gap over all rows.
+    uncertainty : {None, "marginal", "bayesian"}, default="marginal"
+        Whether to use one group model, the mean of an ensemble's probabilities, or the mean of
+        its members' gaps.
+    group_model : classifier, default=None
+        Estimates the unknown groups, as in `estimate_group_proba`. If X is not a table, the
+        default is a `BaggedGroupNetClassifier` of 8 copies of this network.
+    missing_values : list, default=None
+        Further values of `sensitive_features` that mean unknown, as in `estimate_group_proba`.
+    hidden_layer_sizes : sequence of int, default=(512, 64)
+        The ReLU layers of the default network.
+    module : torch module or class, default=None
+        Takes the place of the default network, and gets X unscaled. An instance is copied with
+        its weights. If it does not end in one logit for each class, it gets a last layer that does.
+    max_epochs : int, default=100
+        The most passes over the training rows.
+    batch_size : int or "auto", default="auto"
+        By default a thirtieth of the rows, from 64 to 1,000 for a table and to 128 otherwise.
+    learning_rate : float, default=0.002
+        Adam's step size.
+    weight_decay : float, default=0.0001
+        Adam's L2 penalty.
+    patience : int or None, default=5
+        Training stops after this many epochs without a better validation loss, penalty included,
+        and keeps the best epoch. None trains on all rows for `max_epochs`.
+    validation_fraction : float, default=0.1
+        The share of rows held out. Where that is under 20 rows, the training loss decides.
+    momentum : float, default=0.2
+        The weight of the newest batch in the running gaps. 1 penalises each batch's own gap.
+    balanced_batches : bool, default=False
+        Draws equally many rows from each known group and from the unknown rows, for each label if
+        the notion compares by label. The scores are then those of equally common classes.
+    fitted_prior : bool, default=False
+        Divides the unknown rows' weights by the groups' shares among the known rows, and not by
+        their own sum. It needs a number as `unknown_weight`.
+    callbacks : list, default=None
+        skorch callbacks.
+    device : str or torch.device, default="auto"
+        "auto" takes a GPU if there is one. "accelerate" trains in all the processes of
+        ``accelerate launch``.
+    n_jobs : int, default=None
+        The number of group learners fitted at a time, and of processes that read a Dataset.
+    verbose : bool, default=False
+        Shows a progress bar.
+    random_state : int, Generator, RandomState or None, default=0
+        Seeds the group model, the weights and the batches.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    groups_ : list
+        The names of the groups.
+    group_quality_ : dict or None
+        The group model's held-out quality, as in `estimate_group_proba`.
+    module_ : torch module
+        The trained network, which gives logits.
+    encoder_ : object or None
+        Turns a table into the default network's input.
+    history_ : skorch.history.History
+        `train_loss`, `valid_loss` and whatever callbacks record, for each epoch.
+
+    Examples
+    --------
+    >>> import fairlearn_partial as fp
+    >>> data = fp.datasets.make_grouped(2000, random_state=0)
+    >>> groups = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
+    >>> net = fp.SoftFairNetClassifier(constraints="demographic_parity", hidden_layer_sizes=[32])
+    >>> scores = net.fit(data.X, data.y, sensitive_features=groups).predict_proba(data.X)[:, 1]
+    >>> in_a = data.sensitive_features == "A"
+    >>> print(abs(scores[in_a].mean() - scores[~in_a].mean()) < 0.05)
+    True
+    """
+
+    __metadata_request__fit: ClassVar = {"sensitive_features": True, "group_proba": True}
+
+    constraints: str = "equalized_odds"
+    fairness_weight: float = 1.0
+    unknown_weight: float | None = None
+    uncertainty: str | None = "marginal"
+    group_model: Any = None
+    missing_values: Any = None
+    momentum: float = 0.2
+    balanced_batches: bool = False
+    fitted_prior: bool = False
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sensitive_features: Any = None,
+        *,
+        group_proba: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Estimate the unknown groups, and train the network.
+
+        Parameters
+        ----------
+        X : array-like, data frame, sparse matrix or torch Dataset
+            A table, which may hold text categories and missing values unless there is a `module`;
+            an array of images; or a Dataset of tensors, or of tuples that start with one.
+        y : array-like of shape (n_rows,)
+            The labels. They may be left out where a Dataset's tuples end in them.
+        sensitive_features, group_proba : array-like, default=None
+            The groups, as in `estimate_group_proba`. With neither, the network warns and trains
+            without the penalty.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Weights each row in the cross-entropy and in the group means.
+
+        Returns
+        -------
+        self
+        """
+        with fresh_fit(self):
+            check_choice(self.uncertainty, "uncertainty", (None, "marginal", "bayesian"))
+            loss = SoftFairLoss(
+                self.constraints,
+                fairness_weight=self.fairness_weight,
+                unknown_weight=self.unknown_weight,
+                momentum=self.momentum,
+            )
+            inputs, rng = self._start(X)
+            labels = self._read_labels(y, inputs)
+            weights = read_weights(sample_weight, len(labels))
+            extras: dict[str, Any] = {"sample_weight": weights}
+            group = np.full(len(labels), -1)
+            self.groups_, self.group_quality_ = [], None
+
+            given = sensitive_features is not None or group_proba is not None
+            if given and (self.fairness_weight > 0 or self.balanced_batches):
+                membership = self._read_groups(
+                    X, labels, inputs, weights, sensitive_features, group_proba, rng
+                )
+                self.groups_, self.group_quality_ = membership.groups, membership.quality
+                members, known = membership.members, membership.known
+                if self.uncertainty != "bayesian":
+                    members = members.mean(axis=1, keepdims=True)
+                extras |= {"group_proba": members, "known": known}
+                group = np.where(known, membership.proba.argmax(axis=1), -1)
+                if self.fitted_prior:
+                    loss.group_prior = self._prior(loss.notion, labels, weights, membership)
+            elif self.fairness_weight > 0:
+                warnings.warn(
+                    "No groups were given, so the network is trained without its fairness penalty. "
+                    "Pass sensitive_features or group_proba to fit, or set fairness_weight=0.",
+                    stacklevel=2,
+                )
+
+            cells = (group + 1) * len(self.classes_) + labels
+            rows, held_out = self._split(weights, cells, rng)
+            size = self._batch_size(inputs, len(rows))
+            sampler = shuffled(rows, size)
+            if self.balanced_batches:
+                cells = group + 1 if loss.notion.labels is None else cells
+                sampler = balanced(rows, cells, size, -(-len(rows) // size))
+                weights[held_out] /= np.bincount(cells[held_out])[cells[held_out]]
+
+            def make_job() -> Job:
+                module = self._network(inputs, len(self.classes_))
+                criterion = loss if "group_proba" in extras else CrossEntropy()
+                return Job(module, criterion, labels, extras, sampler, held_out)
+
+            self._train(make_job, inputs, rng)
+        return self
+
+    def _read_groups(
+        self,
+        X: Any,
+        labels: Ints,
+        inputs: Inputs,
+        weights: Floats,
+        sensitive_features: Any,
+        group_proba: Any,
+        rng: np.random.Generator,
+    ) -> Membership:
+        """Read the groups. Group networks are recalibrated on the rows that they did not draw."""
+        model, seed = self.group_model, int(rng.integers(2**31 - 1))
+        if model is None and not inputs.is_table:
+            shared = {field.name: getattr(self, field.name) for field in fields(Net)}
+            n_nets = 1 if self.uncertainty is None else _N_GROUP_NETS
+            model = BaggedGroupNetClassifier(n_estimators=n_nets, **shared)
+            model.set_params(callbacks=None, random_state=seed)
+        if isinstance(model, BaggedGroupNetClassifier):
+            model, nets = None, clone(model).set_params(missing_values=self.missing_values)
+            if group_proba is None and self._has_unknown(sensitive_features, len(labels)):
+                group_proba = nets._held_out_member_proba(X, sensitive_features)
+        if not inputs.is_table and model is None:
+            X = np.zeros((len(labels), 1))
+        elif is_dataset(X):
+            raise ValueError(
+                "Only a BaggedGroupNetClassifier can be the group_model of a Dataset. Pass one, or "
+                "pass your own model's probabilities as group_proba."
+            )
+        return read_membership(
+            X,
+            self.classes_[labels],
+            sensitive_features=sensitive_features,
+            group_proba=group_proba,
+            group_model=model,
+            missing_values=self.missing_values,
+            sample_weight=weights,
+            random_state=seed,
+            n_jobs=self.n_jobs,
+            ensemble=self.uncertainty is not None,
+        )
+
+    def _has_unknown(self, sensitive_features: Any, n_rows: int) -> bool:
+        name = "sensitive_features"
+        return read_recorded(sensitive_features, n_rows, name, self.missing_values).group.min() < 0
+
+    def _prior(
+        self, notion: Notion, labels: Ints, weights: Floats, membership: Membership
+    ) -> torch.Tensor:
+        """Return each group's smoothed share of the known rows in each comparison."""
+        if self.unknown_weight is None or not membership.known.any():
+            raise ValueError(
+                "fitted_prior needs known rows, and a number as unknown_weight, such as 0.5."
+            )
+        counts = notion.comparisons(len(self.classes_))[1][labels].T * (weights * membership.known)
+        mass = counts @ membership.proba + 0.5
+        return torch.tensor(mass / mass.sum(axis=1, keepdims=True))

@@ -1,0 +1,165 @@
+"""The one training loop: a skorch net that reads whole batches, with per-row extras."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from skorch import NeuralNetClassifier
+from skorch.callbacks import Callback, EarlyStopping, EpochTimer, PassthroughScoring, PrintLog
+from torch import Tensor, nn
+
+from fairlearn_partial._inputs import Ints
+from fairlearn_partial.nets.batches import Sampler, chunks
+from fairlearn_partial.nets.callbacks import AverageWeights, Divergence
+from fairlearn_partial.nets.inputs import Inputs
+
+
+@dataclass
+class Job:
+    """What to train, on which rows.
+
+    Attributes
+    ----------
+    module : Module
+        Maps a batch of inputs to one tensor, whose first axis is the rows.
+    loss : Module
+        Called with that tensor, the batch's `y`, and its `extras` as keywords.
+    y : ndarray
+        The target of every row.
+    extras : dict of ndarray
+        Whatever else the loss needs of every row.
+    sampler : callable
+        Draws an epoch's batches.
+    held_out : ndarray
+        The validation rows, whose loss is taken in one piece. There may be none.
+    callbacks : list
+        Those that the method itself needs.
+    """
+
+    module: nn.Module
+    loss: nn.Module
+    y: Ints
+    extras: dict[str, Any]
+    sampler: Sampler
+    held_out: Ints
+    callbacks: list[Callback] = field(default_factory=lambda: [AverageWeights()])
+
+
+@dataclass
+class Rows:
+    """The first half of a batch: its positions, and its inputs if they are small enough to load."""
+
+    positions: Ints
+    inputs: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+
+@dataclass
+class Epochs:
+    """Batches that are drawn anew for each pass. skorch takes them as dataset and as loader."""
+
+    draw: Callable[[], Iterator[tuple[Rows, Tensor]]]
+    n_rows: int
+
+    def __iter__(self) -> Iterator[tuple[Rows, Tensor]]:
+        return self.draw()
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+
+class Trainer(NeuralNetClassifier):
+    """A skorch net that trains one `Job`.
+
+    skorch's own loader fetches and stacks rows one by one, which takes longer than a small
+    network's step. Here a batch is one slice of each array.
+    """
+
+    def __init__(self, job: Job, inputs: Inputs, rng: np.random.Generator, **settings: Any) -> None:
+        super().__init__(
+            job.module,
+            criterion=lambda: job.loss.forward,  # accelerate refuses a module without weights
+            predict_nonlinearity=nn.Softmax(dim=-1).forward,
+            verbose=0,
+            **settings,
+        )
+        self.job, self.inputs, self.rng = job, inputs, rng
+        self._y = torch.tensor(job.y, device=inputs.device)
+        self._extras = {
+            name: torch.tensor(values, dtype=torch.float32, device=inputs.device)
+            for name, values in job.extras.items()
+        }
+        job.loss.to(inputs.device)
+
+    def get_default_callbacks(self) -> list[Any]:
+        """Return the callbacks that run before the user's."""
+        return [
+            ("epoch_timer", EpochTimer()),
+            ("train_loss", PassthroughScoring("train_loss", on_train=True)),
+            ("valid_loss", PassthroughScoring("valid_loss")),
+            ("divergence", Divergence()),
+            ("print_log", PrintLog()),
+            *self.job.callbacks,
+        ]
+
+    def get_split_datasets(self, X: Any, y: Any = None) -> tuple[Epochs, Epochs | None]:
+        """Return the training batches, and the validation rows as a single batch."""
+        held_out = self.job.held_out
+        train = Epochs(self._training_batches, len(self._y) - len(held_out))
+        valid = Epochs(lambda: iter([self._batch(held_out)]), len(held_out))
+        return train, valid if len(held_out) else None
+
+    def get_iterator(self, dataset: Any, training: bool = False) -> Any:
+        """Return our batches as they are, and skorch's loader for a callback's own data."""
+        return dataset if isinstance(dataset, Epochs) else super().get_iterator(dataset, training)
+
+    def infer(self, x: Any, **fit_params: Any) -> Tensor:
+        """Return the module's output for a batch; the validation rows go through in chunks."""
+        if not isinstance(x, Rows):
+            return super().infer(x)
+        if x.inputs is not None:
+            return self._whole(self.module_(x.inputs), len(x))
+        parts = chunks(x.positions, self.batch_size)
+        loaded = zip(self.inputs.load(map(self._share, parts)), parts, strict=True)
+        return torch.cat([self._whole(self.module_(inputs), len(part)) for inputs, part in loaded])
+
+    def get_loss(
+        self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
+    ) -> Any:
+        """Return the job's loss."""
+        self.job.loss.training = training
+        index = torch.from_numpy(X.positions).to(y_pred.device)
+        extras = {name: values.index_select(0, index) for name, values in self._extras.items()}
+        return self.criterion_(y_pred, y_true, **extras)
+
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Any:
+        """Train. Early stopping raises KeyboardInterrupt too, and only that one is swallowed."""
+        self.notify("on_train_begin", X=X, y=y)
+        try:
+            self.fit_loop(X, y)
+        except KeyboardInterrupt:
+            stoppers = [c for _, c in self.callbacks_ if isinstance(c, EarlyStopping)]
+            if not any(stopper.misses_ >= stopper.patience for stopper in stoppers):
+                raise
+        self.notify("on_train_end", X=X, y=y)
+        return self
+
+    def _training_batches(self) -> Iterator[tuple[Rows, Tensor]]:
+        batches = self.job.sampler(self.rng)
+        return map(self._batch, batches, self.inputs.load(map(self._share, batches)))
+
+    def _batch(self, rows: Ints, inputs: Tensor | None = None) -> tuple[Rows, Tensor]:
+        y = self._y.index_select(0, torch.from_numpy(rows).to(self._y.device))
+        return Rows(rows, inputs), y
+
+    def _share(self, rows: Ints) -> Ints:
+        """Return the rows of a batch that this process reads."""
+        return rows
+
+    def _whole(self, output: Tensor, n_rows: int) -> Tensor:
+        """Return the output for the whole batch, given that for this process's share."""
+        return output

@@ -1,0 +1,38 @@
+"""scikit-learn's checks, for every public estimator."""
+
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fairlearn_partial as fp
+from fairlearn_partial.groups.ensembles import GroupEnsembleMixin
+from fairlearn_partial.nets.base import Net
+
+QUICK = {"n_estimators": 3, "hidden_layer_sizes": (32,), "max_epochs": 15, "learning_rate": 0.02}
+EXEMPT = {
+    GroupEnsembleMixin: {
+        "check_supervised_y_2d": "A table of groups is a regular input, so it needs no warning."
+    },
+    Net: dict.fromkeys(
+        [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
+        "Repeating a row changes the batches and the scale of the features.",
+    ),
+}
+
+
+def estimators():
+    for name in fp.__all__:
+        kind = getattr(fp, name)
+        if isinstance(kind, type) and issubclass(kind, BaseEstimator) and hasattr(kind, "fit"):
+            model = kind()
+            yield model.set_params(**{k: v for k, v in QUICK.items() if k in model.get_params()})
+
+
+def exempt(model):
+    return {k: v for kind in EXEMPT if isinstance(model, kind) for k, v in EXEMPT[kind].items()}
+
+
+@parametrize_with_checks(list(estimators()), expected_failed_checks=exempt)
+@pytest.mark.filterwarnings("ignore")
+def test_estimator_checks(estimator, check):
+    check(estimator)

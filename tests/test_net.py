@@ -1,0 +1,236 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import torch
+from fairlearn.reductions import ExponentiatedGradient
+from scipy import sparse
+from sklearn import config_context
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from skorch.callbacks import Callback, EarlyStopping, EpochScoring, LRScheduler
+
+import fairlearn_partial as fp
+from fairlearn_partial.notions import NOTIONS
+
+
+def net(**settings):
+    return fp.SoftFairNetClassifier(**{"hidden_layer_sizes": [16], "max_epochs": 3} | settings)
+
+
+def score_gap(scores, groups):
+    return np.ptp(pd.DataFrame(scores).groupby(np.asarray(groups)).mean(), axis=0).max()
+
+
+@pytest.fixture(scope="module")
+def large():
+    data = fp.datasets.make_grouped(16000, n_groups=3, random_state=1)
+    data.recorded = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
+    return data
+
+
+@pytest.mark.parametrize(
+    ("settings", "given"),
+    [
+        ({}, "recorded"),
+        ({"uncertainty": None}, "sensitive_features"),
+        ({"uncertainty": "bayesian", "unknown_weight": 0.5}, "recorded"),
+        ({"group_model": fp.BaggedGroupNetClassifier(n_estimators=4)}, "recorded"),
+        ({"unknown_weight": 0.5}, "group_proba"),
+        (
+            {"unknown_weight": 0.5, "balanced_batches": True, "fitted_prior": True, "momentum": 1},
+            "recorded",
+        ),
+    ],
+)
+def test_the_true_gap_closes_on_new_rows(large, settings, given):
+    def true_gap(**extra):
+        model = net(constraints="demographic_parity", max_epochs=12, **settings, **extra)
+        keyword = "group_proba" if given == "group_proba" else "sensitive_features"
+        model.fit(large.X[:8000], large.y[:8000], **{keyword: large[given][:8000]})
+        return score_gap(model.predict_proba(large.X[8000:]), large.sensitive_features[8000:])
+
+    assert true_gap() < 0.35 * true_gap(fairness_weight=0)
+
+
+def test_the_gap_closes_for_every_class(large):
+    y = np.array(["low", "mid", "top"])[large.y + (large.X[:, 0] > 0)]
+    gaps = [
+        score_gap(
+            net(constraints="demographic_parity", fairness_weight=weight, max_epochs=12)
+            .fit(large.X, y, large.recorded)
+            .predict_proba(large.X),
+            large.sensitive_features,
+        )
+        for weight in (0, 2)
+    ]
+    assert gaps[1] < 0.25 * gaps[0]
+
+
+@pytest.mark.parametrize("name", NOTIONS)
+def test_every_notion_lowers_its_own_gap(data, name):
+    onehot = torch.tensor(pd.get_dummies(data.sensitive_features).to_numpy(float))
+    gaps = []
+    for weight in 0, 2:
+        model = net(constraints=name, fairness_weight=weight, max_epochs=15, patience=None)
+        proba = model.fit(data.X, data.y, data.sensitive_features).predict_proba(data.X)
+        gaps.append(
+            fp.SoftFairLoss(name).gap(torch.tensor(proba).log(), torch.tensor(data.y), onehot)
+        )
+    assert gaps[1] < 0.5 * gaps[0]
+
+
+def test_every_form_of_a_table_gives_the_same_model(data):
+    def proba(X, y=data.y):
+        return net().fit(X, y, group_proba=data.group_proba).predict_proba(X)
+
+    frame = pd.DataFrame(data.X, index=np.zeros(len(data.y))).add_prefix("x")
+    forms = frame, pl.from_pandas(frame), sparse.coo_array(data.X), torch.tensor(data.X)
+    for X in (*forms, data.X.astype(np.float32), data.X.tolist(), 1000 * data.X + 5):
+        np.testing.assert_allclose(proba(X), proba(data.X), atol=2e-3)
+    words = pd.Series(np.array(["no", "yes"])[data.y], dtype="category")
+    for y in words, pl.Series(words.tolist()), data.y == 1, pd.array(2 * data.y, dtype="Int64"):
+        np.testing.assert_array_equal(proba(data.X, y), proba(data.X))
+
+
+def test_raw_frames_and_wide_sparse_data_are_learnt():
+    adult = fp.datasets.load_adult()
+    X, y, sex = adult.X[:4000], adult.y[:4000], adult.sensitive_features[:4000]
+    assert net(max_epochs=10).fit(X, y, sex).score(X, y) > 0.8
+    wide = sparse.csr_array((np.ones(4000), (np.arange(4000), 9999 * y)), shape=(4000, 10_000))
+    assert net(max_epochs=10).fit(wide, y, sex).score(wide, y) == 1
+
+
+def test_sample_weight_moves_the_scores_and_zero_hides_a_row(data):
+    def fit(y, weights):
+        model = net(fairness_weight=0, max_epochs=10).fit(data.X, y, sample_weight=weights)
+        return model.predict_proba(data.X)[:, 1]
+
+    assert fit(data.y, 1 + 9 * data.y).mean() > fit(data.y, None).mean() + 0.2
+    weights = np.arange(len(data.y)) % 3
+    np.testing.assert_array_equal(fit(data.y, weights), fit(np.where(weights, data.y, 1), weights))
+
+
+def test_a_fit_is_seeded_and_leaves_torchs_generator_alone(data):
+    before = torch.get_rng_state()
+    first, again, other = (
+        net(random_state=seed).fit(data.X, data.y, data.recorded).predict_proba(data.X)
+        for seed in (0, 0, 1)
+    )
+    np.testing.assert_array_equal(first, again)
+    assert not np.allclose(first, other)
+    assert torch.equal(before, torch.get_rng_state())
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_grid_search_over_a_pipeline(data, routing):
+    step = "softfairnetclassifier__"
+    grid = {step + "fairness_weight": [0, 5]}
+    with config_context(enable_metadata_routing=routing):
+        search = GridSearchCV(make_pipeline(StandardScaler(), net(max_epochs=8)), grid, cv=2)
+        keyword = "group_proba" if routing else step + "group_proba"
+        search.fit(data.X, data.y, **{keyword: data.group_proba})
+    free, fair = search.cv_results_["mean_test_score"]
+    assert free > fair
+
+
+def test_it_is_a_learner_for_exponentiated_gradient(data):
+    learner = net(fairness_weight=0, max_epochs=5, learning_rate=0.02)
+    mitigator = ExponentiatedGradient(learner, fp.SoftDemographicParity(), max_iter=8)
+    mitigator.fit(data.X, data.y, sensitive_features=data.sensitive_features)
+    assert score_gap(mitigator.predict(data.X, random_state=0), data.sensitive_features) < 0.06
+
+
+def test_early_stopping_keeps_the_best_epoch(data):
+    seen = []
+
+    class Record(Callback):
+        def on_epoch_end(self, net, **kwargs):
+            seen.append(next(net.module_.parameters()).detach().clone())
+
+    model = net(max_epochs=200, patience=2, learning_rate=0.02, callbacks=[Record()])
+    model.fit(data.X, data.y, group_proba=data.group_proba)
+    assert len(model.history_) < 200
+    assert model.history_[-3, "valid_loss"] == pytest.approx(
+        min(model.history_[:, "valid_loss"]), 1e-3
+    )
+    assert torch.equal(next(model.module_.parameters()), seen[-3])
+
+
+def test_skorch_callbacks_and_the_progress_bar(data, capsys):
+    callbacks = [
+        EpochScoring("accuracy", lower_is_better=False),
+        LRScheduler("StepLR", step_size=1),
+        EarlyStopping(threshold=0.9, patience=1),
+    ]
+    model = net(callbacks=callbacks, verbose=True, fairness_weight=0, learning_rate=0.02)
+    history = model.fit(data.X, data.y).history_
+    assert history[:, "event_lr"] == pytest.approx([0.02, 0.002])
+    assert history[-1, "accuracy"] > 0.6
+    assert "valid_loss" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("hook", ["on_batch_end", "on_epoch_end"])
+def test_ctrl_c_interrupts_and_leaves_nothing_fitted(data, hook):
+    def interrupt(*args, **kwargs):
+        raise KeyboardInterrupt
+
+    model = net(fairness_weight=0).fit(data.X, data.y)
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(callbacks=[type("Stop", (Callback,), {hook: interrupt})()]).fit(
+            data.X, data.y
+        )
+    with pytest.raises(NotFittedError):
+        model.predict(data.X)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"learning_rate": 1e3}, "diverged"),
+        ({"learning_rate": 1e30}, "diverged"),
+        ({"constraints": "parity"}, "demographic_parity"),
+        ({"uncertainty": "robust"}, "bayesian"),
+        ({"unknown_weight": 2}, "from 0 to 1"),
+        ({"fitted_prior": True}, "unknown_weight"),
+        ({"hidden_layer_sizes": [0]}, "hidden_layer_sizes"),
+        ({"device": "gpu"}, "'auto'"),
+        ({"device": "cuda:99"}, "lacks"),
+        ({"module": "resnet"}, "torch module"),
+    ],
+)
+def test_a_bad_setting_is_an_error_and_no_model(data, settings, message):
+    model = net(**settings)
+    with pytest.raises(ValueError, match=message):
+        model.fit(data.X, data.y, data.sensitive_features)
+    assert not [name for name in vars(model) if name.endswith("_")]
+
+
+def test_a_fit_without_groups_warns(data):
+    with pytest.warns(UserWarning, match="without its fairness penalty"):
+        assert net().fit(data.X, data.y).groups_ == []
+
+
+def test_a_saved_model_holds_no_rows(large):
+    model = net(batch_size=2000).fit(large.X, large.y, large.recorded)
+    saved = pickle.dumps(model)
+    assert len(saved) < len(large.y)
+    np.testing.assert_array_equal(pickle.loads(saved).predict(large.X), model.predict(large.X))
+
+
+def test_torch_is_optional():
+    script = """
+import sys
+import fairlearn_partial as fp
+assert not {"torch", "matplotlib"} & set(sys.modules)
+sys.modules["skorch"] = None
+fp.SoftFairNetClassifier
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "ImportError: The networks need torch and skorch. Install" in result.stderr

@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fairlearn_partial as fp
+from fairlearn_partial.notions import NOTIONS, GroupRates
+
+quick = settings(max_examples=30, derandomize=True, deadline=None)
+
+
+def draw(seed, n_classes=2, n_groups=3, n_members=1, n_rows=200):
+    rng = np.random.default_rng(seed)
+    members = rng.dirichlet(np.ones(n_groups), (n_rows, n_members))
+    known = rng.random(n_rows) < 0.5
+    members[known] = np.eye(n_groups)[rng.integers(n_groups, size=known.sum())][:, None]
+    y = rng.integers(n_classes, size=n_rows)
+    arrays = rng.normal(size=(n_rows, n_classes)), y, members, known, rng.random(n_rows)
+    return [torch.tensor(array) for array in arrays]
+
+
+def reference(name, logits, y, proba, weights):
+    """The gap by the Moments' group rates, one class against the rest at a time."""
+    notion, scores, y = NOTIONS[name], logits.softmax(dim=1).numpy(), y.numpy()
+
+    def gap(values, labels):
+        events = notion.events(labels), len(notion.event_names)
+        means = GroupRates(proba.numpy(), weights.numpy(), *events).means(values)
+        return (np.nanmax(means, axis=1) - np.nanmin(means, axis=1)).sum()
+
+    if notion.averages == "error":
+        return gap(1 - scores[np.arange(len(y)), y], y)
+    if scores.shape[1] == 2:
+        return gap(scores[:, 1], y)
+    return sum(gap(column, 1 * (y == c)) for c, column in enumerate(scores.T)) / 2
+
+
+@quick
+@given(
+    st.sampled_from(list(NOTIONS)),
+    st.integers(0, 999),
+    st.integers(2, 4),
+    st.integers(2, 5),
+    st.integers(1, 3),
+    st.sampled_from([None, 0, 0.3, 1]),
+)
+def test_the_loss_is_the_formula(name, seed, n_classes, n_groups, n_members, share):
+    logits, y, members, known, weights = draw(seed, n_classes, n_groups, n_members)
+
+    def among(rows):
+        return np.mean([reference(name, logits, y, m, weights * rows) for m in members.unbind(1)])
+
+    gap = among(1) if share is None else (1 - share) * among(known) + share * among(~known)
+    entropy = np.average(-logits.log_softmax(dim=1)[np.arange(len(y)), y], weights=weights)
+    loss = fp.SoftFairLoss(name, fairness_weight=2, unknown_weight=share).eval()
+    assert loss(logits, y, members, known, weights).item() == pytest.approx(entropy + 2 * gap)
+    assert loss(logits, y, members, None, weights).item() == pytest.approx(entropy + 2 * gap)
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+@pytest.mark.parametrize("kind", [True, False])
+def test_rows_of_one_kind_take_the_whole_weight(share, kind):
+    logits, y, members, known, _ = draw(0)
+    batch = logits[known == kind], y[known == kind], members[known == kind]
+    split = fp.SoftFairLoss(unknown_weight=share).gap(*batch)
+    assert split.item() == pytest.approx(fp.SoftFairLoss().gap(*batch).item())
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_an_absent_group_or_label_is_no_gap(training):
+    loss = fp.SoftFairLoss(unknown_weight=0.5).train(training)
+    loss(torch.zeros(3), torch.tensor([0, 1, 1]), torch.eye(3))
+    logits = torch.full((4,), 2.0, requires_grad=True)
+    gap = loss.gap(logits, torch.ones(4), torch.eye(3)[[0, 0, 1, 1]])
+    gap.backward()
+    assert gap.item() == pytest.approx(0, abs=1e-6)
+    assert logits.grad.isfinite().all()
+
+
+def test_small_batches_give_the_gradient_of_the_whole_gap():
+    """Half of the batches lack the small group, and the others' gap often has the wrong sign."""
+    rng = np.random.default_rng(0)
+    small = torch.tensor(rng.random(4000) < 0.02)
+    proba, y = torch.stack([~small, small], dim=1).float(), torch.zeros(4000)
+    logits = torch.tensor(rng.normal(size=4000)).float() + 0.8 * small
+
+    def slope(loss, batches):
+        shift = torch.zeros((), requires_grad=True)
+        for rows in batches:
+            loss.gap(logits[rows] + shift * small[rows], y[rows], proba[rows]).backward()
+        return shift.grad.item() / len(batches)
+
+    batches = rng.integers(4000, size=(800, 32))
+    whole = slope(fp.SoftFairLoss("demographic_parity").eval(), [slice(None)])
+    running = slope(fp.SoftFairLoss("demographic_parity", momentum=0.02), batches)
+    alone = slope(fp.SoftFairLoss("demographic_parity", momentum=1), batches)
+    assert running == pytest.approx(whole, rel=0.15)
+    assert alone < 0.5 * whole
+
+
+def test_a_fitted_prior_gives_the_papers_estimate():
+    logits, y, members, _, _ = draw(0, n_groups=2)
+    prior = torch.tensor([[0.6, 0.4], [0.3, 0.7]])
+    loss = fp.SoftFairLoss(unknown_weight=0.5, momentum=1, group_prior=prior)
+    f, q = logits.softmax(dim=1)[:, 1], members[:, 0]
+    expected = sum(
+        abs((f * (q[:, 1] / prior[c, 1] - q[:, 0] / prior[c, 0]))[y == c].mean()) for c in (0, 1)
+    )
+    assert loss.gap(logits, y, q, torch.zeros(len(y))).item() == pytest.approx(expected.item())
