@@ -310,3 +310,10 @@ def test_parallel_equals_serial_and_global_state_is_untouched(data):
     assert_allclose(estimate(data, n_jobs=2), estimate(data), atol=1e-8)
     estimate(data, random_state=None, group_model=RandomForestClassifier(3))
     np.testing.assert_equal(np.random.get_state()[1:3], before)  # noqa: NPY002
+
+
+def test_no_opinions_add_nothing_whatever_lies_in_memory():
+    stray = np.lib.stride_tricks.as_strided(np.full(4, np.nan), (0, 2, 2), (0, 0, 0))
+    predict = fit_softmax(np.eye(2), np.ones(2), stray, np.empty(0), np.eye(2), np.ones(2))
+    np.testing.assert_array_equal(predict(np.eye(2), stray).argmax(axis=1), [0, 1])
+    assert np.isfinite(predict(np.eye(2), stray)).all()

@@ -60,7 +60,7 @@ def fit_softmax(
 
     def objective(scaled: Floats) -> tuple[float, Floats]:
         pool, coef = split(scaled)
-        logits = np.einsum("j,jkn->kn", pool, votes)
+        logits = _pooled(pool, votes)
         logits += _product(transposed, coef, transpose=True).T
         logits -= logits.max(axis=0)
         residual = np.exp(logits)
@@ -84,7 +84,12 @@ def fit_softmax(
         options={"gtol": 0.01 * max(1, np.sqrt(n_rows / 1000)), "maxiter": 300},
     )
     pool, coef = split(result.x)
-    return lambda features, opinions: features @ coef + np.einsum("j,jnk->nk", pool, opinions)
+    return lambda features, opinions: features @ coef + _pooled(pool, opinions)
+
+
+def _pooled(pool: Floats, opinions: Floats) -> Floats:
+    """Return a weighted sum of opinions. Given none, einsum would multiply stray memory by 0."""
+    return np.einsum("j,j...->...", pool, opinions) if len(pool) else np.zeros(opinions.shape[1:])
 
 
 def _product(left: Matrix, right: Floats, *, transpose: bool = False) -> Floats:
