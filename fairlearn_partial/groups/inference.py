@@ -1,7 +1,7 @@
 """Decide what each unknown row's group can be estimated from, or refuse."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairlearn_partial._inputs import Floats, Ints, Mask, preview
+from fairlearn_partial.groups.chance import estimate_chance
 from fairlearn_partial.groups.clues import MAX_CLASSES, gather_clues
 from fairlearn_partial.groups.model import N_FOLDS, GroupModel
 from fairlearn_partial.groups.outside import Outside
@@ -56,7 +57,16 @@ class Inference:
         else:
             rows = np.flatnonzero(self.outside.given)
             filled = self._model.predict(rows, proba[rows], [])
-        return np.where(pending[:, None], filled, proba), quality
+        if self.outside is None:
+            return filled, quality
+        return np.where(self.outside.given[:, None], proba, filled), quality
+
+    def chance(self, promised: Floats | None) -> Floats:
+        """Return each row's chance of being known."""
+        known = self.recorded.group >= 0
+        if known.all() or not known.any():
+            return known.astype(float)
+        return estimate_chance(replace(self._model, classifier=None), known, promised)
 
     def spread(self) -> Floats | None:
         """Return an ensemble's probabilities: the user's, or one fitted on the known rows."""

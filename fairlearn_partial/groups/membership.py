@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
 from fairlearn_partial._inputs import (
@@ -15,6 +16,7 @@ from fairlearn_partial._inputs import (
     count_rows,
     make_rng,
     read_column,
+    read_numbers,
     read_weights,
 )
 from fairlearn_partial.groups.classifiers import check_classifier, class_proba
@@ -39,6 +41,12 @@ class Membership:
         Whether each row's group was recorded, in every column.
     quality : dict or None
         The group model's held-out quality, if one was fitted on known rows.
+    allowed : ndarray of shape (n_rows, n_groups)
+        Whether each group fits what is recorded of each row.
+    held_out : ndarray of shape (n_rows, n_groups) or None
+        As `proba`, but a known row has what it would have been given, had it been unknown.
+    chance : ndarray of shape (n_rows,) or None
+        Each row's chance of being known. It and `held_out` are only there for measuring.
     """
 
     groups: list[Hashable]
@@ -46,6 +54,9 @@ class Membership:
     members: Floats
     known: Mask
     quality: dict[str, float] | None
+    allowed: Mask
+    held_out: Floats | None = None
+    chance: Floats | None = None
 
 
 def read_membership(
@@ -62,16 +73,20 @@ def read_membership(
     strata: Ints | None = None,
     counted: Mask | None = None,
     ensemble: bool = False,
+    measuring: bool = False,
+    known_proba: Any = None,
 ) -> Membership:
     """Read the groups, and estimate those that are not known.
 
     Most arguments are those of `estimate_group_proba`. `strata` numbers the sets of rows within
     which groups will be compared, `counted` marks the rows that will be compared at all, and
-    `ensemble` asks for members.
+    `ensemble` asks for members. `measuring` asks for what an interval needs, including each row's
+    chance of being known, which `known_proba` may bring.
     """
     n_rows = count_rows(X)
     y = None if y is None else read_column(y, n_rows, "y")
     weights = read_weights(sample_weight, n_rows)
+    promised = None if known_proba is None else _read_chances(known_proba, n_rows)
     if group_model is not None:
         check_classifier(group_model, "group_model")
     outside = None if group_proba is None else read_outside(group_proba, n_rows)
@@ -90,13 +105,17 @@ def read_membership(
     spread = inference.spread() if ensemble else None
 
     allowed, known = recorded.allowed(), recorded.group >= 0
-    if spread is None:
-        proba = _restrict(proba, allowed)
-        return Membership(recorded.names, proba, proba[:, None], known, quality)
-    # Each member departs from the calibrated probabilities as it did from the members' mean.
-    members = proba[:, None] * (spread + 1e-15) / (spread.mean(axis=1, keepdims=True) + 1e-15)
-    members = _restrict(members, allowed[:, None])
-    return Membership(recorded.names, _restrict(proba, allowed), members, known, quality)
+    filled = _restrict(proba, allowed)
+    members = filled[:, None]
+    if spread is not None:
+        # Each member departs from the calibrated probabilities as it did from the members' mean.
+        members = proba[:, None] * (spread + 1e-15) / (spread.mean(axis=1, keepdims=True) + 1e-15)
+        members = _restrict(members, allowed[:, None])
+    membership = Membership(recorded.names, filled, members, known, quality, allowed)
+    if not measuring:
+        return membership
+    held_out = _as_if_unknown(proba, filled, recorded)
+    return replace(membership, held_out=held_out, chance=inference.chance(promised))
 
 
 def _ask(fitted: Any, X: Any, n_rows: int) -> Outside:
@@ -124,6 +143,30 @@ def _read_groups(
         )
     unknown, names = np.full(n_rows, -1), outside.names
     return Recorded(unknown[:, None], [names], np.arange(len(names))[:, None], unknown)
+
+
+def _read_chances(known_proba: Any, n_rows: int) -> Floats:
+    chances = read_numbers(known_proba, n_rows, "known_proba")
+    if chances.min() <= 0 or chances.max() > 1:
+        raise ValueError(
+            f"known_proba ranges from {chances.min():g} to {chances.max():g}. Pass each row's "
+            "chance of being known, above 0 and at most 1. Nothing can be said about rows that "
+            "had no chance, so drop them."
+        )
+    return chances
+
+
+def _as_if_unknown(proba: Floats, filled: Floats, recorded: Recorded) -> Floats:
+    """Hide the known rows' columns in each of the ways, and as often, as other rows' are hidden."""
+    known, held_out = recorded.group >= 0, filled.copy()
+    if known.all():
+        return held_out
+    patterns = pd.DataFrame(recorded.codes[~known] >= 0).value_counts(normalize=True)
+    held_out[known] = 0
+    for shown, share in patterns.items():
+        hidden = replace(recorded, codes=np.where(shown, recorded.codes[known], -1))
+        held_out[known] += share * _restrict(proba[known], hidden.allowed())
+    return held_out
 
 
 def _restrict(proba: Floats, allowed: Mask) -> Floats:

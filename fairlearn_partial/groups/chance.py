@@ -1,0 +1,54 @@
+"""Estimate each row's chance of having its group on record."""
+
+import numpy as np
+from scipy import stats
+from scipy.special import expit, logit
+
+from fairlearn_partial._inputs import Floats, Mask
+from fairlearn_partial.groups.features import Matrix
+from fairlearn_partial.groups.model import N_FOLDS, GroupModel
+
+_FALSE_ALARMS = 0.02
+_MAX_ROWS_PER_SIDE = 4000
+
+
+def estimate_chance(model: GroupModel, known: Mask, promised: Floats | None) -> Floats:
+    """Return the promised chances, or equal ones, unless the data speak against them.
+
+    Chances that are learnt needlessly only add noise. Where they are needed, the group model learns
+    them, with known and unknown as its two groups.
+    """
+    n_rows, n_rarer = len(known), min(known.sum(), (~known).sum())
+    expected = np.full(n_rows, known.mean()) if promised is None else promised
+    if n_rarer < N_FOLDS or _fits(model.clues.columns, known, expected):
+        return expected
+
+    sides = [np.flatnonzero(side) for side in (~known, known)]
+    limit = min(3 * n_rarer, _MAX_ROWS_PER_SIDE)
+    drawn = [model.rng.permutation(side)[:limit] for side in sides]
+    shift = np.log(len(drawn[1]) / len(sides[1]) * len(sides[0]) / len(drawn[0]))
+    hints = []
+    if promised is not None:
+        log_odds = logit(np.minimum(promised * known.sum() / promised.sum(), 0.99)) + shift
+        hints.append(np.column_stack([-log_odds, log_odds]) / 2)
+    rows = np.concatenate(drawn)
+    proba = model.predict(rows, np.eye(2)[known[rows].astype(int)], hints)[:, 1]
+    return np.maximum(expit(logit(proba) - shift), 1 / n_rows)
+
+
+def _fits(columns: Matrix, known: Mask, chance: Floats) -> bool:
+    """Return whether each column, and its square, is as large among known rows as expected."""
+    if (chance[~known] == 1).any():
+        return False
+    surprise, noise = known - chance, chance * (1 - chance)
+    total, scores = max(noise.sum(), 1e-9), [np.array([surprise.sum()]) / np.sqrt(noise.sum() + 1)]
+    for block in (columns, columns**2):
+        mean = noise @ block / total
+        variance = np.maximum(noise @ block**2 - total * mean**2, 0)
+        # The added term keeps a rare column, whose count is far from normal, from ringing alone.
+        reach = (noise @ block**4) / np.maximum(noise @ block**2, 1e-9)
+        scores.append(
+            (surprise @ block - surprise.sum() * mean) / np.sqrt(variance + 2 * reach + 1e-9)
+        )
+    z = np.abs(np.concatenate(scores))
+    return bool(z.max() < stats.norm.isf(_FALSE_ALARMS / 2 / len(z)))
