@@ -44,6 +44,19 @@ TASKS = {
         lambda race: race == "African-American",
     ),
 }
+OTHER_TASKS = {
+    "lsac": Task("lsac.parquet", "pass_bar", 1, "race_binary", 0.05, ("race",)),
+    "hmda": Task(
+        "hmda.parquet",
+        "high_priced",
+        1,
+        "race",
+        0.05,
+        ("ethnicity", "sex", "age_group"),
+        lambda race: race == "Black",
+    ),
+    "races": Task("acs_income_2018.parquet", "income_over_50k", 1, "RAC1P", 0.05, ("ST",)),
+}
 
 
 @dataclass(frozen=True)
@@ -70,9 +83,9 @@ class Split:
 
 def split(name: str, folder: Path | None, seed: int, depends_on: str | None = None) -> Split:
     """Draw up to 45,000 rows, train on 70% of them, and hide most of those rows' groups."""
-    task, rng = TASKS[name], np.random.default_rng(seed)
+    task, rng = (TASKS | OTHER_TASKS)[name], np.random.default_rng(seed)
     frame = _read(task.file, folder)
-    frame = frame.iloc[rng.permutation(len(frame))[:45_000]]
+    frame = frame.iloc[rng.permutation(np.flatnonzero(frame[task.group].notna()))[:45_000]]
     n = int(0.7 * len(frame))
     y = (frame[task.target] == task.positive).to_numpy(int)
     groups = task.regroup(frame[task.group]).to_numpy()

@@ -3,14 +3,27 @@
 fairlearn's own refuse unknown groups and ignore `sample_weight`.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from fairlearn.reductions import ClassificationMoment, LossMoment, Moment
 
-from fairlearn_partial._inputs import count_rows, read_numbers, read_weights
+from fairlearn_partial._inputs import check_number, count_rows, read_numbers, read_weights
 from fairlearn_partial.constraints.base import Predictor, predict
+
+
+def read_costs(costs: Any) -> tuple[float, float]:
+    """Return the costs of a false positive and a false negative."""
+    if costs is None:
+        return 1.0, 1.0
+    if not (isinstance(costs, Mapping) and costs.keys() == {"fp", "fn"} and any(costs.values())):
+        raise ValueError(
+            f"costs is {costs!r}. Pass a cost for each error, not both zero, as in "
+            "{'fp': 1, 'fn': 3}."
+        )
+    return check_number(costs["fp"], "costs['fp']"), check_number(costs["fn"], "costs['fn']")
 
 
 class _Objective(Moment):

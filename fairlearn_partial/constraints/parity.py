@@ -14,7 +14,7 @@ from fairlearn_partial.constraints.base import (
     group_basis,
     predict,
 )
-from fairlearn_partial.constraints.objective import WeightedErrorRate
+from fairlearn_partial.constraints.objective import WeightedErrorRate, read_costs
 from fairlearn_partial.groups.recorded import read_recorded
 from fairlearn_partial.notions import Notion
 
@@ -116,12 +116,12 @@ class SoftParity(SoftMoment, ClassificationMoment):
             Weights each row in the group rates and in the objective.
         """
         self._unload()
-        self._ratio, self._slack = self._read_bounds()
+        self._ratio, self._slack = self.read_bounds()
         self.default_objective()  # refuses bad costs before the slow part
         y = read_binary_labels(y, count_rows(X))
         events, names, strata = self.notion.events(y), self.notion.event_names, None
         if control_features is not None:
-            strata, controls = _read_strata(control_features, len(y))
+            strata, controls = read_strata(control_features, len(y))
             events = np.where(events < 0, -1, strata * len(names) + events)
             names = [f"control={control},{name}" for control in controls for name in names]
         cells = self._load(
@@ -139,15 +139,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
 
     def default_objective(self) -> WeightedErrorRate:
         """Return the error rate, with `costs` and the rows' weights."""
-        costs = {"fp": 1, "fn": 1} if self.costs is None else self.costs
-        if not (
-            isinstance(costs, Mapping) and costs.keys() == {"fp", "fn"} and any(costs.values())
-        ):
-            raise ValueError(
-                f"costs is {costs!r}. Pass a cost for each error, not both zero, as in "
-                "{'fp': 1, 'fn': 3}."
-            )
-        return WeightedErrorRate(*(check_number(costs[e], f"costs[{e!r}]") for e in ("fp", "fn")))
+        return WeightedErrorRate(*read_costs(self.costs))
 
     def gamma(self, predictor: Predictor) -> pd.Series:
         """Return how far each group's rate is above ("+") and below ("-") the overall rate."""
@@ -190,7 +182,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
         """Which directions have an opposite: all."""
         return pd.Series(True, index=self.pos_basis.columns)
 
-    def _read_bounds(self) -> tuple[float, float]:
+    def read_bounds(self) -> tuple[float, float]:
         """Return r and s for the constraint ``r * one rate - the other <= s``."""
         if self.ratio_bound is None:
             bound = 0.01 if self.difference_bound is None else self.difference_bound
@@ -201,7 +193,8 @@ class SoftParity(SoftMoment, ClassificationMoment):
         return ratio, check_number(self.ratio_bound_slack, "ratio_bound_slack")
 
 
-def _read_strata(control_features: Any, n_rows: int) -> tuple[Ints, list[Any]]:
+def read_strata(control_features: Any, n_rows: int) -> tuple[Ints, list[Any]]:
+    """Return each row's combination of control features, and their names."""
     controls = read_recorded(control_features, n_rows, "control_features", missing_values=[])
     if (controls.group < 0).any():
         raise ValueError(

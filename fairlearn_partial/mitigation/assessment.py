@@ -1,0 +1,76 @@
+"""Measure a rule on rows whose groups are partly known."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial.auditing.evidence import Evidence
+from fairlearn_partial.auditing.intervals import Estimate, largest_gap, smallest_ratio
+from fairlearn_partial.mitigation.learner import Fit
+from fairlearn_partial.mitigation.rule import log_odds, transform
+from fairlearn_partial.mitigation.solver import Answer, Solver
+from fairlearn_partial.mitigation.task import Task
+
+
+@dataclass(frozen=True)
+class Assessor:
+    """The rows on which a solver's answers are measured: its own, or others `held_out`."""
+
+    solver: Solver
+    task: Task
+    evidence: Evidence
+    quality: dict[str, float] | None
+    held_out: bool
+    _scores: dict[Fit, Floats] = field(default_factory=dict)
+
+    @cached_property
+    def baseline(self) -> tuple[Estimate, float]:
+        """The gap and the accuracy of the plain fit."""
+        decisions = self.decisions(self.solver.unconstrained())
+        return self.disparity(decisions)[0], self.task.accuracy(decisions)
+
+    def decisions(self, answer: Answer) -> Ints:
+        """Return an answer's decisions for these rows."""
+        return answer.decisions([self.scores(fit) for fit in answer.fits], self._directions)
+
+    def scores(self, fit: Fit) -> Floats:
+        """Return a fit's scores for these rows."""
+        if self.held_out and fit not in self._scores:
+            self._scores[fit] = log_odds(fit.model, self._features)
+        return self._scores.get(fit, fit.scores)
+
+    def disparity(self, decisions: Ints, level: float = 0.95) -> tuple[Estimate, Estimate]:
+        """Return the gap and the ratio on the true groups.
+
+        With no known row, each is the worse of the weighted and the linear estimate.
+        """
+        readings = [self.evidence]
+        if not self.evidence.checked:
+            readings.append(replace(self.evidence, linear=True))
+        rates = [self.solver.goal.rates(self.task, evidence, decisions) for evidence in readings]
+        return (
+            max((largest_gap(parts, level) for parts in rates), key=attrgetter("value")),
+            min((smallest_ratio(parts, level) for parts in rates), key=attrgetter("value")),
+        )
+
+    def accuracy(self, decisions: Ints, level: float) -> Estimate:
+        """Return the accuracy with its interval, as the rate of one group that holds everybody."""
+        ones, right = np.ones((len(decisions), 1)), 1 * (decisions == self.task.y)
+        known = np.ones(len(decisions), dtype=bool)
+        everybody = Evidence(["all"], ones, ones, known, ones[:, 0], self.task.weights)
+        return everybody.rates(1.0 * right, known, right).of(0, level)
+
+    @cached_property
+    def _features(self) -> Any:
+        return transform(self.solver.learner.steps, self.task.X)
+
+    @cached_property
+    def _directions(self) -> Floats:
+        if not self.held_out:
+            return self.solver.directions
+        linear = self.solver.linear
+        return np.empty((0, len(self.task.y))) if linear is None else linear.scores(self._features)

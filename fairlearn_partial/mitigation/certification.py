@@ -1,0 +1,72 @@
+"""Show, on rows that steered nothing, that a rule's true gap is within the bound."""
+
+import numpy as np
+
+from fairlearn_partial._inputs import Ints
+from fairlearn_partial.auditing.intervals import Estimate
+from fairlearn_partial.mitigation.assessment import Assessor
+from fairlearn_partial.mitigation.goal import Goal
+from fairlearn_partial.mitigation.solver import Answer
+
+_SHARES_OF_THE_BOUND = np.linspace(0.1, 1, 10).tolist()
+_TRIVIAL = 0.05  # of the rows to which the plain fit does not give its commonest class
+
+
+def certify(assessor: Assessor, best: Answer, confidence_level: float) -> Answer:
+    """Return the loosest rule that passes, or raise.
+
+    Rules are tested from the strictest on, and the first failure ends the tests. That order is set
+    without the held-out rows, so each test may spend the whole chance of error.
+    """
+    solver, goal, certified = assessor.solver, assessor.solver.goal, None
+    if not assessor.evidence.checked:
+        raise ValueError(
+            "confidence_level needs known rows, since nothing else can check group_proba. Pass "
+            "sensitive_features too, or confidence_level=None."
+        )
+    level = 2 * confidence_level - 1  # one end of an interval is wrong half as often as the whole
+    least = _TRIVIAL * _minority(assessor.decisions(solver.unconstrained()))
+    for answer in solver.path(best, [goal.tightened(share) for share in _SHARES_OF_THE_BOUND]):
+        if not answer.met:
+            continue
+        decisions = assessor.decisions(answer)
+        gap, ratio = assessor.disparity(decisions, level)
+        if not all(_room_used(goal, gap.high, ratio.low) <= 1):
+            break
+        if _minority(decisions) > least:
+            certified = answer
+    if certified is None:
+        raise ValueError(
+            "No model but one that gives nearly everybody the same decision can be certified at "
+            f"confidence_level={confidence_level:g}. "
+            + _remedy(assessor, *assessor.disparity(assessor.decisions(best), level))
+        )
+    return certified
+
+
+def _room_used(goal: Goal, gap: float, ratio: float) -> np.ndarray:
+    """Return a gap and a ratio as shares of what the bounds allow."""
+    used = [] if goal.max_gap is None else [gap / (goal.max_gap + 1e-9)]
+    if goal.min_ratio is not None:
+        used.append((1 - ratio) / (1 - goal.min_ratio + 1e-9))
+    return np.array(used)
+
+
+def _minority(decisions: Ints) -> int:
+    return len(decisions) - np.bincount(decisions).max()
+
+
+def _remedy(assessor: Assessor, gap: Estimate, ratio: Estimate) -> str:
+    """Say how many more known rows would narrow the interval enough."""
+    if gap.reason:
+        return (
+            f"Among the rows held out to check it, {gap.reason}. Record more known rows of those."
+        )
+    goal, n_known = assessor.solver.goal, 2 * assessor.evidence.known.sum()
+    margin = _room_used(goal, gap.high, ratio.low) - _room_used(goal, gap.value, ratio.value)
+    # The bound must hold the interval's margin, and the errors of training and of the estimate.
+    more = n_known * max((2.5 * np.fmax.reduce(margin, initial=0)) ** 2 - 1, 0.5)
+    return (
+        f"About {float(f'{more:.2g}'):,.0f} more known rows would do, or a looser bound: with "
+        f"these the gap is uncertain by {gap.high - gap.value:.3f}."
+    )

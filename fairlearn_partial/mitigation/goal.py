@@ -1,0 +1,156 @@
+"""What the user asks for, as a problem to solve and as rates to measure."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from fairlearn_partial._inputs import Floats, Ints, Mask
+from fairlearn_partial.auditing.evidence import Evidence
+from fairlearn_partial.auditing.intervals import Rates
+from fairlearn_partial.auditing.proxies import linear_shares
+from fairlearn_partial.groups.membership import Membership
+from fairlearn_partial.mitigation.problem import Block, Problem
+from fairlearn_partial.mitigation.task import Task
+from fairlearn_partial.notions import GroupRates, Notion
+
+MAX_RATES = 400
+MAX_LIMITS = 5_000
+_SELECTION_TOLERANCE = 0.002
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A fairness notion, with its bounds and the costs of the errors.
+
+    Attributes
+    ----------
+    notion : Notion
+        What is compared.
+    max_gap, min_ratio : float or None
+        The bounds between any two groups.
+    to_overall : tuple of float, or None
+        A Moment's bound between each group and everybody: r and s in ``r * one - other <= s``.
+    costs : tuple of float
+        Those of a false positive and a false negative.
+    selection_rate : float or None
+        The share of rows that must get the positive class.
+    """
+
+    notion: Notion
+    max_gap: float | None
+    min_ratio: float | None
+    to_overall: tuple[float, float] | None
+    costs: tuple[float, float]
+    selection_rate: float | None
+
+    def tightened(self, share: float) -> "Goal":
+        """Return the goal that allows only a share of the distance between groups."""
+        return replace(
+            self,
+            max_gap=None if self.max_gap is None else share * self.max_gap,
+            min_ratio=None if self.min_ratio is None else 1 - share * (1 - self.min_ratio),
+        )
+
+    def comparisons(self, task: Task) -> Iterator[tuple[Mask, Floats]]:
+        """Yield the rows among which groups are compared, and the table that is averaged there."""
+        order, same = task.positive_last, np.eye(len(task.classes))
+        predicted, counted = self.notion.comparisons(len(order))
+        for e, labels in enumerate(counted[order].T):
+            table = 1 - same if predicted is None else _decides(order[predicted[e]], len(order))
+            for stratum in np.unique(task.strata):
+                yield labels[task.y] & (task.strata == stratum), table
+
+    def rates(self, task: Task, evidence: Evidence, decisions: Ints) -> list[Rates]:
+        """Estimate the true group rates in each comparison."""
+        outcomes = task.y * len(task.classes) + decisions
+        return [
+            evidence.rates(table.take(outcomes), rows, outcomes)
+            for rows, table in self.comparisons(task)
+        ]
+
+    def cost_table(self, task: Task) -> Floats:
+        """Return the cost of each label and decision, scaled so that errors average 1."""
+        if len(task.classes) > 2:
+            return 1 - np.eye(len(task.classes))
+        table = np.array([[0, self.costs[0]], [self.costs[1], 0]]) / np.mean(self.costs)
+        return table[np.ix_(task.positive_last, task.positive_last)]
+
+    def blocks(self, task: Task, membership: Membership) -> tuple[list[Block], list[list[int]]]:
+        """Return the means that the goal concerns, and the positions of each set of group rates.
+
+        Everybody's rate comes last in each set.
+        """
+        if len(membership.groups) < 2:
+            raise ValueError(
+                f"All rows are in one group, {membership.groups[0]!r}, so there is no gap. "
+                "Pass rows of two groups or more."
+            )
+        n_rows = len(task.y)
+        everybody = GroupRates(np.ones((n_rows, 1)), task.weights, np.zeros(n_rows, int), 1)
+        blocks, sets = [Block(everybody, self.cost_table(task))], []
+        if self.selection_rate is not None:
+            blocks.append(Block(everybody, _decides(task.positive_last[-1], 2)))
+        position = len(blocks)
+        for rows, table in self.comparisons(task):
+            if not task.weights[rows].any():
+                continue
+            for shares in _readings(membership, task.weights, rows):
+                if self.to_overall is not None:
+                    shares = np.c_[shares, np.ones(n_rows)]
+                blocks.append(Block(GroupRates(shares, task.weights, rows - 1, 1), table))
+                sets.append(list(range(position, position + len(blocks[-1].filled))))
+                position += len(sets[-1])
+                if position > MAX_RATES or sum(len(s) ** 2 for s in sets) > MAX_LIMITS:
+                    raise ValueError(
+                        f"The constraint has more than {MAX_RATES} rates or {MAX_LIMITS} pairs of "
+                        "rates, counting all groups, classes, control strata and ensemble members. "
+                        "Merge small groups, or pass fewer of the others."
+                    )
+        if not sets:
+            raise ValueError(
+                "No row with any weight has the label that the constraint compares. Check y, "
+                "pos_label and sample_weight."
+            )
+        return blocks, sets
+
+    def problem(self, y: Ints, blocks: list[Block], sets: list[list[int]]) -> Problem:
+        """Return the problem that holds some `blocks` within the bounds."""
+        rows: list[Any] = []  # each stands for factor * means[a] - means[b] <= bound
+        for groups in sets:
+            if self.to_overall is not None:
+                *groups, overall = groups
+                pairs = [pair for k in groups for pair in permutations([k, overall])]
+                rows += [(*pair, *self.to_overall) for pair in pairs]
+            if self.max_gap is not None:
+                rows += [(*pair, 1.0, self.max_gap) for pair in permutations(groups, 2)]
+            if self.min_ratio is not None:
+                rows += [(*pair, self.min_ratio, 0.0) for pair in permutations(groups, 2)]
+        unit = np.eye(sets[-1][-1] + 1)
+        limits = [factor * unit[a] - unit[b] for a, b, factor, _ in rows]
+        bounds = [bound for *_, bound in rows]
+        if self.selection_rate is not None:
+            limits += [unit[1], -unit[1]]
+            bounds += [sign * self.selection_rate + _SELECTION_TOLERANCE for sign in (1, -1)]
+        return Problem(y, blocks, np.reshape(limits, (-1, len(unit))), np.array(bounds))
+
+
+def _decides(decision: int, n_classes: int) -> Floats:
+    """Return the table whose mean is the share of rows with a decision."""
+    return np.eye(n_classes)[np.full(n_classes, decision)]
+
+
+def _readings(membership: Membership, weights: Floats, rows: Mask) -> Iterator[Floats]:
+    """Yield each set of group shares under which the bounds must hold."""
+    yield from membership.members.swapaxes(0, 1)
+    if not membership.known.any():
+        # Weighting by unchecked probabilities understates a gap, and regressing overstates it.
+        shares = linear_shares(membership.proba, weights, rows - 1)
+        if np.isnan(shares).any() or np.ptp(membership.proba[rows], axis=0).max() < 1e-9:
+            raise ValueError(
+                "group_proba does not vary enough between rows to tell the groups apart, so no gap "
+                "can be estimated. Pass better probabilities, or some known rows."
+            )
+        yield shares

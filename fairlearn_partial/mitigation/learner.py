@@ -1,0 +1,163 @@
+"""Fit the user's learner, and score the training rows as it would score new ones."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+from tqdm.auto import tqdm
+
+from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial.groups.classifiers import seeded_clone, take_rows
+from fairlearn_partial.mitigation.rule import decide, log_odds, to_proba, transform
+
+_N_FOLDS = 3
+_PROBE_ROWS = 3_000
+_MIN_ROWS_TO_PROBE = 12_000
+_ROWS_PER_COEF = 20
+_TOLERATED_OPTIMISM = 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A fitted learner, and its `log_odds` for the training rows."""
+
+    model: Any
+    scores: Floats
+
+
+@dataclass
+class Learner:
+    """The last step of the user's estimator, with the features that reach it.
+
+    `n_folds` is 0 where a fit's own training rows serve to score it, and None until the first fit
+    has shown whether they do. `held_back` counts the rows kept from that fit to find out.
+    """
+
+    steps: list[Any]
+    model: Any
+    X: Any
+    n_folds: int | None
+    rng: np.random.Generator
+    n_jobs: int | None
+    progress: tqdm
+    frozen: bool
+    n_fits: int = field(default=0, init=False)
+    held_back: int = field(default=0, init=False)
+
+    @classmethod
+    def of(
+        cls, estimator: Any, X: Any, y: Ints, rng: np.random.Generator, **rest: Any
+    ) -> "Learner":
+        """Fit a Pipeline's transformers, once for all fits of its last step."""
+        frozen = isinstance(estimator, FrozenEstimator)
+        seed = int(rng.integers(2**31 - 1))
+        model = estimator.estimator if frozen else seeded_clone(estimator, seed)
+        steps = []
+        while type(model) is Pipeline:  # a subclass may do more, such as drop rows
+            steps += [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
+            model = model[-1]
+        if frozen:
+            X = transform(steps, X)
+        elif steps:
+            X = Pipeline([(str(i), step) for i, step in enumerate(steps)]).fit_transform(X, y)
+        return cls(steps, model, X, rng=rng, frozen=frozen, **rest)
+
+    def first_fit(self, y: Ints, weights: Floats) -> Fit:
+        """Fit the plain task, and settle whether the learner needs held-out scores."""
+        if self.frozen:
+            scores = log_odds(self.model, self.X)
+            if self.n_folds != 0:
+                _check_unseen(scores, y)
+            return Fit(self.model, scores)
+        if self.n_folds is not None:
+            return self.fit(y, weights)
+        order = self._shuffle(y, weights)
+        probe = order[: _PROBE_ROWS * (len(order) >= _MIN_ROWS_TO_PROBE)]
+        [model], self.held_back = self._fit_without([probe], y, weights), len(probe)
+        scores = log_odds(model, self.X)
+        self.n_folds = 0
+        if np.size(getattr(model, "coef_", y)) * _ROWS_PER_COEF <= len(order):
+            return Fit(model, scores)
+
+        def error(scores: Floats, rows: Ints) -> float:
+            misses = 1 - to_proba(scores[:, rows])[y[rows], np.arange(len(rows))]
+            return float(misses**2 @ weights[rows] / max(weights[rows].sum(), 1e-12))
+
+        # With many rows, a few held back show at no cost that a learner can do without folds.
+        tolerated = error(scores, order[len(probe) :]) / (1 - _TOLERATED_OPTIMISM)
+        if len(probe) and error(scores, probe) <= tolerated:
+            return Fit(model, scores)
+        held_out = self._cross_fit(scores, y, weights, _N_FOLDS)
+        if error(held_out, order) <= tolerated:
+            return Fit(model, scores)
+        self.n_folds = _N_FOLDS
+        return Fit(model, held_out)
+
+    def fit(self, labels: Ints, weights: Floats) -> Fit:
+        """Fit all rows."""
+        [model] = self._fit_without([np.empty(0, int)], labels, weights)
+        scores = log_odds(model, self.X)
+        if self.n_folds:
+            scores = self._cross_fit(scores, labels, weights, self.n_folds)
+        return Fit(model, scores)
+
+    def _cross_fit(self, scores: Floats, labels: Ints, weights: Floats, n_folds: int) -> Floats:
+        """Return `scores`, with each row's replaced by that of a fit that did not see it."""
+        order, scores = self._shuffle(labels, weights), scores.copy()
+        order = order[np.argsort(labels[order], kind="stable")]
+        folds = [order[f::n_folds] for f in range(min(n_folds, len(order)))]
+        for fold, model in zip(folds, self._fit_without(folds, labels, weights), strict=True):
+            scores[:, fold] = log_odds(model, take_rows(self.X, fold))
+        return scores
+
+    def _shuffle(self, labels: Ints, weights: Floats) -> Ints:
+        """Return the rows that may be held out: all that count, but for one of each class."""
+        order = self.rng.permutation(np.flatnonzero(weights > 0))
+        return np.delete(order, np.unique(labels[order], return_index=True)[1])
+
+    def _fit_without(self, held_out: list[Ints], labels: Ints, weights: Floats) -> Any:
+        """Yield one fit for each set of rows left out."""
+        jobs = (
+            delayed(_fit)(self.model, self.X, labels, weights, rows, self.rng.integers(2**31 - 1))
+            for rows in held_out
+        )
+        for model in Parallel(self.n_jobs if len(held_out) > 1 else 1, return_as="generator")(jobs):
+            self.n_fits += 1
+            self.progress.update()
+            yield model
+
+
+def _check_unseen(scores: Floats, y: Ints) -> None:
+    """Refuse rows on which a model is almost never wrong, and far less often than it expects."""
+    wrong, expected = np.mean(decide(scores) != y), 1 - to_proba(scores).max(axis=0).mean()
+    if len(y) >= 100 and wrong < min(expected / 3, 0.1 * (1 - np.bincount(y).max() / len(y))):
+        raise ValueError(
+            f"The frozen estimator is wrong in only {wrong:.1%} of these rows, so it seems to have "
+            "been trained on them, and a gap met here would not hold on new rows. Pass rows that "
+            "it has not seen. If these are such rows, pass n_folds=None."
+        )
+
+
+def _fit(model: Any, X: Any, labels: Ints, weights: Floats, held_out: Ints, seed: int) -> Any:
+    """Fit a copy of a classifier. One that takes no weights gets rows in proportion to them."""
+    rows, params = np.delete(np.arange(len(labels)), held_out), {}
+    if np.ptp(weights) > 1e-9:
+        weights = weights[rows] / weights[rows].mean()
+        if has_fit_parameter(model, "sample_weight"):
+            params["sample_weight"] = weights
+        else:
+            start = np.random.default_rng(seed).random()
+            copies = np.diff(np.floor(start + np.r_[0, weights.cumsum()])).astype(int)
+            one_of_each = np.unique(labels[rows], return_index=True)[1]
+            copies[one_of_each] = np.maximum(copies[one_of_each], 1)
+            rows = rows.repeat(copies)
+    if not np.array_equal(rows, np.arange(len(labels))):
+        X = take_rows(X, rows)
+    with config_context(enable_metadata_routing=False):  # the weights are ours, not the user's
+        return clone(model).fit(X, labels[rows], **params)

@@ -1,0 +1,72 @@
+"""The training problem: the least cost, subject to linear limits on some means of the decisions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial.notions import GroupRates
+
+
+@dataclass(frozen=True)
+class Block:
+    """The means of ``table[label, decision]``, in each event and group that has rows."""
+
+    rates: GroupRates
+    table: Floats
+
+    @cached_property
+    def filled(self) -> Ints:
+        """The flat positions of the cells that have rows."""
+        return np.flatnonzero(self.rates.mass > 0)
+
+    def shares(self, multipliers: Floats) -> Floats:
+        """Return each row's weight in a weighted sum of the means."""
+        by_cell = np.zeros(self.rates.mass.size)
+        by_cell[self.filled] = multipliers
+        return self.rates.gradient(by_cell.reshape(self.rates.mass.shape))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise ``means[0]`` subject to ``limits @ means <= bounds``.
+
+    The means are those of the blocks in turn. The first is the cost; the others are rates.
+    """
+
+    y: Ints
+    blocks: list[Block]
+    limits: Floats
+    bounds: Floats
+
+    def means(self, decisions: Ints) -> Floats:
+        """Return the means that some decisions give."""
+        outcomes = self.y * len(self.blocks[0].table) + decisions
+        return np.concatenate(
+            [b.rates.means(b.table.take(outcomes)).take(b.filled) for b in self.blocks]
+        )
+
+    def excess(self, means: Floats) -> Floats:
+        """Return how far the means are beyond each bound."""
+        return self.limits @ means - self.bounds
+
+    def is_met(self, means: Floats, slack: Floats | float = 0) -> bool:
+        """Return whether the means are within every bound."""
+        return bool((self.excess(means) <= slack + 1e-12).all())
+
+    def terms(self) -> Iterator[tuple[Floats, Floats]]:
+        """Yield, for each mean, the rows' weights in it and the table that it averages."""
+        for block in self.blocks:
+            for unit in np.eye(len(block.filled)):
+                yield block.shares(unit), block.table
+
+    def savings(self, multipliers: Floats) -> Floats:
+        """Return what deciding 1 rather than 0 in each row takes off the Lagrangian."""
+        on_means = np.r_[1, (multipliers @ self.limits)[1:]]
+        parts = np.split(on_means, np.cumsum([len(block.filled) for block in self.blocks[:-1]]))
+        savings = np.zeros(len(self.y))
+        for block, part in zip(self.blocks, parts, strict=True):
+            savings += block.shares(part) * (block.table[:, 0] - block.table[:, 1])[self.y]
+        return savings

@@ -1,0 +1,129 @@
+"""Check a FairClassifier's parameters and the arguments of its `fit`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import indexable
+
+from fairlearn_partial._inputs import check_choice, check_number, count_rows, preview, read_weights
+from fairlearn_partial.constraints.objective import read_costs
+from fairlearn_partial.constraints.parity import SoftParity, read_strata
+from fairlearn_partial.groups.classifiers import check_classifier
+from fairlearn_partial.mitigation.goal import Goal
+from fairlearn_partial.mitigation.task import Task, read_classes
+from fairlearn_partial.notions import read_notion
+
+_DEFAULT_GAP = 0.01
+
+
+def read_goal(model: Any) -> Goal:
+    """Return what a FairClassifier is asked to reach."""
+    moment, to_overall = model.constraints, None
+    if isinstance(moment, SoftParity):
+        notion = moment.notion
+        if moment.difference_bound is not None or moment.ratio_bound is not None:
+            to_overall = moment.read_bounds()
+    elif isinstance(moment, str):
+        notion = read_notion(moment)
+    else:
+        raise ValueError(
+            f"constraints is {moment!r}. Pass a notion's name, such as 'equalized_odds', or a "
+            "soft parity constraint, such as SoftEqualizedOdds()."
+        )
+    max_gap, min_ratio, selection_rate = (
+        None if (value := getattr(model, name)) is None else check_number(value, name, 0, 1)
+        for name in ("max_gap", "min_ratio", "selection_rate")
+    )
+    if max_gap is None and min_ratio is None and to_overall is None:
+        max_gap = _DEFAULT_GAP
+    costs = read_costs(_shared(model, "costs"))
+    return Goal(notion, max_gap, min_ratio, to_overall, costs, selection_rate)
+
+
+def read_confidence(model: Any, goal: Goal) -> float | None:
+    """Return the level at which a FairClassifier is to be certified, if any."""
+    if model.confidence_level is None:
+        return None
+    if goal.to_overall is not None:
+        raise ValueError(
+            "confidence_level certifies max_gap and min_ratio, not the constraint's own bound. "
+            "Move the bound to one of those."
+        )
+    return check_number(model.confidence_level, "confidence_level", 0.51, 0.9999)
+
+
+def read_folds(model: Any) -> int | None:
+    """Return the number of folds: 0 for none, and None to let the first fit decide."""
+    if model.n_folds is None:
+        return 0
+    if isinstance(model.n_folds, str) and model.n_folds == "auto":
+        return None
+    if not isinstance(model.n_folds, int | np.integer) or model.n_folds < 2:
+        raise ValueError(f"n_folds is {model.n_folds!r}. Pass 'auto', None, or two folds or more.")
+    return int(model.n_folds)
+
+
+def read_task(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sensitive_features: Any,
+    group_proba: Any,
+    control_features: Any,
+    sample_weight: Any,
+) -> Task:
+    """Return the rows that a FairClassifier is given."""
+    check_classifier(model.estimator, "estimator")
+    check_choice(model.method, "method", ("reduction", "postprocess"))
+    frozen = isinstance(model.estimator, FrozenEstimator)
+    if frozen and model.method == "reduction":
+        raise ValueError(
+            "estimator is frozen, but the reduction refits it. Pass method='postprocess'."
+        )
+    [X] = indexable(X)
+    n_rows = count_rows(X)
+    y, classes = read_classes(y, n_rows, model.estimator.classes_ if frozen else None)
+    weights = read_weights(sample_weight, n_rows)
+    if not frozen and not np.bincount(y, weights).all():
+        raise ValueError("sample_weight is zero in all rows of a class. Drop them, or weight them.")
+    if len(classes) > 2:
+        _check_multiclass(model, len(classes))
+    positive_last = np.arange(len(classes))
+    if model.pos_label is not None:
+        if model.pos_label not in classes.tolist():
+            raise ValueError(
+                f"pos_label is {model.pos_label!r}. Pass one of {preview(classes.tolist())}."
+            )
+        positive_last = (classes == model.pos_label).astype(int)
+
+    strata = np.zeros(n_rows, int)
+    if control_features is not None:
+        strata = read_strata(control_features, n_rows)[0]
+    uncertainty = getattr(model.constraints, "uncertainty", "marginal")
+    check_choice(uncertainty, "uncertainty", ("marginal", "robust"))
+    options = {name: _shared(model, name) for name in ("group_model", "missing_values", "n_jobs")}
+    options |= {"random_state": model.random_state, "ensemble": uncertainty == "robust"}
+    return Task(
+        X, sensitive_features, group_proba, y, classes, positive_last, weights, strata, options
+    )
+
+
+def _check_multiclass(model: Any, n_classes: int) -> None:
+    if model.method == "reduction":
+        raise ValueError(
+            f"Only binary classification is supported by the reduction, and y has {n_classes} "
+            "classes. Pass method='postprocess'."
+        )
+    for name in ("costs", "pos_label", "selection_rate"):
+        if _shared(model, name) is not None:
+            raise ValueError(f"{name} needs two classes, and y has {n_classes}. Leave it unset.")
+
+
+def _shared(model: Any, name: str) -> Any:
+    """Return a parameter that the classifier and its Moment may both have."""
+    own, moments = getattr(model, name), getattr(model.constraints, name, None)
+    if own is not None and moments is not None:
+        raise ValueError(f"{name} is set on both FairClassifier and constraints. Set only one.")
+    return moments if own is None else own

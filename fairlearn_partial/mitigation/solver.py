@@ -1,0 +1,167 @@
+"""Reach a goal with few fits of the learner."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial.groups.features import is_documents
+from fairlearn_partial.mitigation.blurring import Sample
+from fairlearn_partial.mitigation.directions import LinearScores, fit_directions
+from fairlearn_partial.mitigation.goal import Goal
+from fairlearn_partial.mitigation.learner import Fit, Learner
+from fairlearn_partial.mitigation.problem import Block, Problem
+from fairlearn_partial.mitigation.rule import Rule, decide, to_proba
+from fairlearn_partial.mitigation.search import Search, Solution, choose
+from fairlearn_partial.mitigation.task import Task
+
+_MAX_FITS = 4  # no refit starts after this many; folds count
+_WORTH_A_LEARNER = 0.001
+_WORTH_A_REFIT = 0.005
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A solution, and the fits whose scores come first in its rule, before the directions."""
+
+    fits: list[Fit]
+    solution: Solution
+
+    @property
+    def met(self) -> bool:
+        """Whether its decisions are within the bounds."""
+        return self.solution.met
+
+    def decisions(self, scores: list[Floats], directions: Floats) -> Ints:
+        """Return the decisions for rows with these scores from each fit."""
+        coef = self.solution.coef
+        return decide(coef[:, :-1] @ np.vstack([*scores, directions]) + coef[:, -1:])
+
+
+class Solver:
+    """Holds the fits of a learner on one task, and finds rules on their scores."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        task: Task,
+        proba: Floats,
+        goal: Goal,
+        blocks: list[Block],
+        sets: list[list[int]],
+    ) -> None:
+        self.learner, self.task, self.goal = learner, task, goal
+        self._blocks, self._sets = blocks, sets
+        self._problem = goal.problem(task.y, blocks, sets)
+        self._sample = Sample(self._problem, learner.rng)
+        self.plain = learner.first_fit(task.y, task.weights)
+
+        self.linear: LinearScores | None = None
+        self.directions: Floats = np.empty((0, len(task.y)))
+        if not is_documents(learner.X):
+            by_label = goal.notion.labels is not None or goal.notion.averages == "error"
+            events = task.strata * len(task.classes) + by_label * task.y
+            # The rows that a correction can move are those near the boundary.
+            doubt = 1.04 - (to_proba(self.plain.scores) ** 2).sum(axis=0)
+            self.linear, self.directions = fit_directions(
+                learner.X, proba, events, task.weights * doubt, learner.rng
+            )
+
+    def cutoff(self, selection_rate: float) -> float:
+        """Return the plain fit's score at which this share of the rows gets the positive class."""
+        task, order = self.task, np.argsort(self.plain.scores[0])
+        below = task.weights[order].cumsum() / task.weights.sum()
+        share = 1 - selection_rate if task.positive_last[1] else selection_rate
+        last = min(int(np.searchsorted(below, share)), len(order) - 2)
+        return self.plain.scores[0, order[last : last + 2]].mean()
+
+    def unconstrained(self) -> Answer:
+        """Return the plain fit, with its cut-off where the costs or the selection rate put it."""
+        scores = self.plain.scores
+        coef = np.eye(len(scores), len(scores) + len(self.directions) + 1)
+        if self.goal.selection_rate is not None:
+            coef[0, -1] = -self.cutoff(self.goal.selection_rate)
+        elif len(scores) == 1:
+            table = self.goal.cost_table(self.task) + 1e-9
+            coef[0, -1] = np.log(table[1, 0] / table[0, 1])
+        means = self._problem.means(decide(scores + coef[:, -1:]))
+        multipliers = np.zeros(len(self._problem.bounds))
+        return Answer([self.plain], Solution(coef, means, multipliers, self._problem.is_met(means)))
+
+    def plain_gap(self) -> float:
+        """Return the gap of `unconstrained`, as the bounds read it."""
+        means = self.unconstrained().solution.means
+        return float(max(np.ptp(means[rates]) for rates in self._sets))
+
+    def postprocess(self) -> Answer:
+        """Return the best rule on the plain fit."""
+        plain = self.unconstrained()
+        if plain.met:
+            return plain
+        return self._search(self._problem, plain.fits, plain.solution.coef)
+
+    def reduce(self) -> Answer:
+        """Refit the learner to the best rule's trade of cost against the bounds, while it helps."""
+        if self.unconstrained().met:
+            if self.learner.held_back:
+                self.plain = self.learner.fit(self.task.y, self.task.weights)
+            return self.postprocess()
+        problem, plain, best = self._problem, self.unconstrained(), self.postprocess()
+        alone, refitted = np.eye(1, len(self.directions) + 2), False
+        while self.learner.n_fits < _MAX_FITS or not refitted:
+            savings = problem.savings(_multipliers(problem, plain.solution, best.solution))
+            labels = (savings > 0).astype(int)
+            if len(np.unique(labels[savings != 0])) < 2:
+                break
+            fit, refitted = self.learner.fit(labels, abs(savings) / abs(savings).mean()), True
+            answers = [
+                best,
+                self._search(problem, [fit], alone),
+                self._search(problem, [self.plain, fit], np.c_[0, alone]),
+            ]
+            handicaps = _WORTH_A_LEARNER * np.array([len(answer.fits) for answer in answers])
+            solutions = [answer.solution for answer in answers]
+            best = answers[choose(solutions, len(labels), handicaps)]
+            if solutions[0].met and best.solution.means[0] > solutions[0].means[0] - _WORTH_A_REFIT:
+                break
+        return best
+
+    def path(self, best: Answer, goals: list[Goal]) -> list[Answer]:
+        """Return a rule for each of some ever looser goals, with no fit beyond those of `best`."""
+        plain = self.unconstrained()
+        fits = [self.plain, *(fit for fit in best.fits if fit is not self.plain)]
+        start, answers = np.insert(plain.solution.coef, [1] * (len(fits) - 1), 0, axis=1), []
+        for goal in reversed(goals):
+            problem = goal.problem(self.task.y, self._blocks, self._sets)
+            if problem.is_met(plain.solution.means):
+                answers.append(replace(plain, solution=replace(plain.solution, met=True)))
+            else:
+                answers.append(self._search(problem, fits, start))
+                start = answers[-1].solution.coef
+        return answers[::-1]
+
+    def rule(self, answer: Answer) -> Rule:
+        """Return an answer without the training rows."""
+        coef = answer.solution.coef
+        own, linear, intercept = np.hsplit(coef, [len(coef) * len(answer.fits), -1])
+        correction = None
+        if self.linear is not None and linear.any():
+            correction = replace(self.linear, coef=self.linear.coef @ linear.T)
+        models = [fit.model for fit in answer.fits]
+        return Rule(self.learner.steps, models, own.copy(), correction, intercept.copy())
+
+    def _search(self, problem: Problem, fits: list[Fit], start: Floats) -> Answer:
+        scores = np.vstack([*(fit.scores for fit in fits), self.directions])
+        return Answer(fits, Search(problem, self._sample, scores).run(start))
+
+
+def _multipliers(problem: Problem, plain: Solution, best: Solution) -> Floats:
+    """Return a rule's multipliers, made plausible: those of a nearly constant rule mean little.
+
+    At the true ones, the plain fit's excess is worth at least what the bounds cost, and twice that
+    where the cost is quadratic.
+    """
+    excess, cost = problem.excess(plain.means), max(best.means[0] - plain.means[0], 0)
+    multipliers = best.multipliers if best.multipliers @ excess > 1e-9 else np.maximum(excess, 0)
+    worth = multipliers @ excess
+    return multipliers * np.clip(worth, cost, 4 * cost) / worth

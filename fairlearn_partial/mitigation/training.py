@@ -1,0 +1,43 @@
+"""Train as a FairClassifier's parameters say."""
+
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from fairlearn_partial._inputs import make_rng
+from fairlearn_partial.auditing.evidence import Evidence
+from fairlearn_partial.mitigation.assessment import Assessor
+from fairlearn_partial.mitigation.goal import Goal
+from fairlearn_partial.mitigation.learner import Learner
+from fairlearn_partial.mitigation.settings import read_folds
+from fairlearn_partial.mitigation.solver import Answer, Solver
+from fairlearn_partial.mitigation.task import Task
+
+
+def train(model: Any, task: Task, goal: Goal, held_out: float) -> tuple[Assessor, Answer]:
+    """Return the best answer, and the rows to measure it on.
+
+    A share of the rows may be `held_out` for that. Neither their labels nor their groups then
+    steer anything.
+    """
+    rng, n_folds = make_rng(model.random_state), read_folds(model)
+    with tqdm(desc="Learner fits", unit="", disable=not model.verbose) as progress:
+        membership = task.membership(measuring=True)
+        evidence, test = Evidence.of(membership, task.weights), task
+        if held_out:
+            rows, test_rows = task.split(held_out, rng)
+            task, test, evidence = task.take(rows), task.take(test_rows), evidence.take(test_rows)
+            membership = task.membership()
+        blocks = goal.blocks(task, membership)  # refuses too many groups before any fit
+        learner = Learner.of(
+            model.estimator,
+            task.X,
+            task.y,
+            rng,
+            n_folds=n_folds,
+            n_jobs=model.n_jobs,
+            progress=progress,
+        )
+        solver = Solver(learner, task, membership.proba, goal, *blocks)
+        answer = solver.reduce() if model.method == "reduction" else solver.postprocess()
+    return Assessor(solver, test, evidence, membership.quality, bool(held_out)), answer

@@ -1,0 +1,235 @@
+"""FairClassifier as a scikit-learn estimator: its inputs, outputs and refusals."""
+
+import io
+import pickle
+import subprocess
+import sys
+
+import joblib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import skops.io
+from fairlearn.reductions import DemographicParity
+from scipy import sparse
+from sklearn import config_context
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fairlearn_partial as fp
+
+DATA = fp.datasets.make_grouped(1500, random_state=0)
+X, Y, GROUPS = DATA.X, DATA.y, DATA.sensitive_features
+THREE = np.digitize(X[:, :3].sum(axis=1) + np.random.default_rng(0).normal(size=1500), [-1, 1])
+
+
+def fit(X=X, y=Y, estimator=None, rows=None, **parameters):
+    estimator = LogisticRegression() if estimator is None else estimator
+    rows = {"sensitive_features": GROUPS} | (rows or {})
+    return fp.FairClassifier(estimator, **parameters).fit(X, y, **rows)
+
+
+class WithGroups(fp.FairClassifier):
+    """The checks pass no groups, and fitting without any is an error."""
+
+    def fit(self, X, y, sample_weight=None):
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
+        groups = np.arange(n_rows) % 2
+        return super().fit(X, y, sensitive_features=groups, sample_weight=sample_weight)
+
+
+@pytest.mark.filterwarnings(
+    "ignore:.*the same decision", "ignore::sklearn.exceptions.ConvergenceWarning"
+)
+@parametrize_with_checks(
+    [
+        WithGroups(LogisticRegression(), max_gap=0.2),
+        WithGroups(LogisticRegression(), max_gap=0.2, method="postprocess"),
+    ],
+    expected_failed_checks=lambda _: {
+        "check_supervised_y_2d": "a table of one column is a label, without a warning",
+        "check_sample_weight_equivalence_on_dense_data": "weights are scaled to a mean of one",
+        "check_sample_weight_equivalence_on_sparse_data": "weights are scaled to a mean of one",
+    },
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("y", [Y, THREE], ids=["two", "three"])
+def test_outputs_agree_and_depend_on_the_row_alone(y):
+    fair = fit(y=y, method="postprocess")
+    decisions, scores, proba = fair.predict(X), fair.decision_function(X), fair.predict_proba(X)
+    np.testing.assert_array_equal(scores > 0 if scores.ndim == 1 else scores.argmax(1), decisions)
+    np.testing.assert_array_equal(proba.argmax(axis=1), decisions)
+    np.testing.assert_allclose(proba.sum(axis=1), 1)
+    np.testing.assert_array_equal(fair.predict(X[::-1])[::-1], decisions)
+    np.testing.assert_array_equal([fair.predict(row[None])[0] for row in X[:50]], decisions[:50])
+    assert fair.score(X, y) == pytest.approx(fair.accuracy_)
+
+
+@pytest.mark.parametrize(
+    "labels", [["no", "yes"], [False, True], [0, 2], [1.0, 2.0]], ids=lambda labels: str(labels[1])
+)
+@pytest.mark.parametrize("column", [list, pl.Series, pd.Categorical, pd.array])
+def test_labels_of_any_type(labels, column):
+    fair = fit(y=column(np.array(labels)[Y].tolist()), constraints="true_positive_rate_parity")
+    expected = fit(constraints="true_positive_rate_parity").predict(X)
+    assert fair.predict(X).tolist() == np.array(labels)[expected].tolist()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"constraints": "true_positive_rate_parity", "costs": {"fp": 1, "fn": 2}},
+        {"min_ratio": 0.9, "selection_rate": 0.2},
+    ],
+)
+def test_pos_label_names_the_class_that_is_compared(options):
+    fair = fit(y=np.where(Y, "approved", "denied"), pos_label="approved", **options)
+    assert np.mean((fair.predict(X) == "approved") == fit(**options).predict(X)) > 0.99
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        sparse.csr_array,
+        sparse.coo_matrix,
+        np.ndarray.tolist,
+        lambda X: X.astype(np.float32),
+        lambda X: pl.DataFrame(X),
+        lambda X: pd.DataFrame(X, index=np.arange(len(X))[::-1] // 2),
+    ],
+)
+def test_features_in_any_container(convert):
+    assert np.mean(fit(convert(X)).predict(convert(X)) == fit().predict(X)) > 0.99
+
+
+def test_a_column_that_the_pipeline_drops_decides_nothing():
+    frame = (
+        pd.DataFrame(X[:, 1:])
+        .add_prefix("x")
+        .assign(kind=np.where(X[:, 0] > 0, "high", "low"), group=GROUPS)
+    )
+    prepare = make_column_transformer(
+        (StandardScaler(), ["x0", "x1", "x2", "x3"]), (OneHotEncoder(), ["kind"])
+    )
+    fair = fit(frame, estimator=make_pipeline(prepare, LogisticRegression()))
+    assert fair.gap_.value <= 0.01
+    np.testing.assert_array_equal(fair.predict(frame.assign(group="A")), fair.predict(frame))
+    with pytest.raises(ValueError, match="same order"):
+        fair.predict(frame[frame.columns[::-1]])
+
+
+def test_documents():
+    words = np.char.add(list("abcde"), np.digitize(X, [-1, -0.5, 0, 0.5, 1]).astype(str))
+    documents = [" ".join(row) for row in words]
+    fair = fit(documents, estimator=make_pipeline(CountVectorizer(), LogisticRegression()))
+    assert np.ptp(pd.Series(fair.predict(documents)).groupby(GROUPS).mean()) <= 0.01
+    assert fair.accuracy_ > 0.65
+
+
+def test_a_frozen_model_is_used_as_it_is():
+    labels = np.array(["no", "yes"])[Y]
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(X[:500], labels[:500])
+    before = pickle.dumps(model)
+    fair = fit(y=labels, estimator=FrozenEstimator(model), method="postprocess")
+    assert (fair.n_fits_, pickle.dumps(model)) == (0, before)
+    assert np.ptp(pd.Series(fair.predict(X) == "yes").groupby(GROUPS).mean()) <= 0.01
+    with pytest.raises(ValueError, match="labels that it was fitted on"):
+        fit(estimator=FrozenEstimator(model), method="postprocess")
+
+
+def test_a_frozen_model_that_knows_the_rows_by_heart_is_refused():
+    learnt = FrozenEstimator(DecisionTreeClassifier().fit(X, Y))
+    with pytest.raises(ValueError, match="rows that it has not seen"):
+        fit(estimator=learnt, method="postprocess")
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_grid_search_passes_the_groups(routing):
+    learner = CalibratedClassifierCV(LogisticRegression(), cv=2)
+    pipeline = make_pipeline(StandardScaler(), fp.FairClassifier(learner, n_folds=None))
+    name = "sensitive_features" if routing else "fairclassifier__sensitive_features"
+    with config_context(enable_metadata_routing=routing):
+        search = GridSearchCV(pipeline, {"fairclassifier__max_gap": [0.01, 0.3]}, cv=2)
+        assert search.fit(X, Y, **{name: GROUPS}).best_params_ == {"fairclassifier__max_gap": 0.3}
+
+
+def test_the_saved_model_is_small_and_decides_alike_elsewhere(data, tmp_path):
+    fair = fit(rows={"sensitive_features": data.recorded}, constraints=fp.SoftEqualizedOdds())
+    assert len(pickle.dumps(fair)) < 4000  # less than three bytes a row
+
+    saved = skops.io.dumps(fair)
+    loaded = skops.io.loads(saved, trusted=skops.io.get_untrusted_types(data=saved))
+    np.testing.assert_array_equal(loaded.predict_proba(X), fair.predict_proba(X))
+    assert loaded.gap_ == fair.gap_
+
+    joblib.dump((fair, X), tmp_path / "model")
+    code = "import sys, joblib; m, X = joblib.load(sys.argv[1]); print(*m.predict(X))"
+    printed = subprocess.check_output([sys.executable, "-c", code, tmp_path / "model"])
+    np.testing.assert_array_equal(np.loadtxt(io.BytesIO(printed)), fair.predict(X))
+
+
+def test_folds_in_parallel_change_nothing():
+    tree = DecisionTreeClassifier(max_features=2)
+    with joblib.parallel_config("threading"):
+        parallel = fit(estimator=tree, n_jobs=2)
+    np.testing.assert_array_equal(parallel.predict_proba(X), fit(estimator=tree).predict_proba(X))
+
+
+def test_progress_is_shown_on_request(capsys):
+    fit()
+    assert not capsys.readouterr().err
+    n_fits = fit(verbose=True).n_fits_
+    assert f"Learner fits: {n_fits} " in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"rows": {"sensitive_features": None}}, "No groups were given"),
+        ({"rows": {"sensitive_features": np.arange(1500)}}, "distinct|limit"),
+        ({"rows": {"sensitive_features": np.arange(1500) % 100}}, "Merge small groups"),
+        ({"rows": {"sensitive_features": None, "group_proba": np.full(1500, 0.3)}}, "not vary"),
+        ({"rows": {"sample_weight": Y}}, "zero in all rows of a class"),
+        ({"estimator": LinearRegression()}, "scikit-learn classifier"),
+        ({"estimator": FrozenEstimator(LogisticRegression().fit(X, Y))}, "postprocess"),
+        ({"y": THREE}, "postprocess"),
+        ({"y": THREE, "method": "postprocess", "selection_rate": 0.3}, "needs two classes"),
+        ({"y": np.ones(1500)}, "one class"),
+        ({"y": X[:, 0]}, "continuous"),
+        ({"constraints": "parity"}, "equalized_odds"),
+        ({"constraints": DemographicParity()}, "soft parity constraint"),
+        ({"constraints": fp.SoftEqualizedOdds(missing_values=[]), "missing_values": []}, "both"),
+        ({"max_gap": 5}, "max_gap is 5"),
+        ({"min_ratio": 80}, "min_ratio is 80"),
+        ({"confidence_level": 95}, "confidence_level is 95"),
+        ({"method": "fast"}, "method is 'fast'"),
+        ({"n_folds": 1}, "n_folds is 1"),
+        ({"pos_label": "yes"}, "pos_label is 'yes'"),
+        ({"costs": {"fp": 1}}, "costs is"),
+    ],
+)
+def test_bad_input_is_refused(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        fit(**arguments)
+
+
+def test_a_failed_fit_forgets_the_last_one():
+    fair = fit()
+    with pytest.raises(ValueError, match="No groups"):
+        fair.fit(X, Y)
+    with pytest.raises(NotFittedError):
+        fair.predict(X)
+    assert not hasattr(fair, "gap_")

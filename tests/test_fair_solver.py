@@ -1,0 +1,248 @@
+"""What FairClassifier promises about gaps and accuracy."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from fairlearn import metrics
+from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient
+from lightgbm import LGBMClassifier
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
+
+import fairlearn_partial as fp
+from fairlearn_partial.notions import NOTIONS
+
+TRAIN = fp.datasets.make_grouped(6000, random_state=1)
+NEW = fp.datasets.make_grouped(30_000, random_state=2)
+LABELS = {
+    "demographic_parity": [[0, 1]],
+    "equalized_odds": [[0], [1]],
+    "true_positive_rate_parity": [[1]],
+    "false_positive_rate_parity": [[0]],
+    "error_rate_parity": [[0, 1]],
+}
+
+
+def fit(constraints="demographic_parity", data=TRAIN, learner=None, rows=None, **parameters):
+    learner = LogisticRegression() if learner is None else learner
+    rows = rows or {"sensitive_features": data.sensitive_features}
+    return fp.FairClassifier(learner, constraints, **parameters).fit(data.X, data.y, **rows)
+
+
+def gap(decisions, data, notion="demographic_parity"):
+    values = pd.Series(decisions != data.y if notion == "error_rate_parity" else decisions)
+    counted = [np.isin(data.y, labels) for labels in LABELS[notion]]
+    return max(np.ptp(values[c].groupby(data.sensitive_features[c]).mean()) for c in counted)
+
+
+@pytest.mark.parametrize("method", ["reduction", "postprocess"])
+@pytest.mark.parametrize("n_groups", [2, 4])
+@pytest.mark.parametrize("notion", NOTIONS)
+def test_the_decisions_meet_the_gap(notion, n_groups, method):
+    data = fp.datasets.make_grouped(6000, n_groups=n_groups, random_state=0)
+    fair = fit(notion, data, max_gap=0.02, method=method)
+    assert gap(fair.predict(data.X), data, notion) == pytest.approx(fair.gap_.value)
+    assert fair.gap_.value <= 0.02
+    assert fair.accuracy_ > 0.66
+    assert fair.n_fits_ <= (4 if method == "reduction" else 1)
+
+
+@pytest.mark.parametrize(
+    ("notion", "moment"),
+    [("demographic_parity", DemographicParity), ("equalized_odds", EqualizedOdds)],
+)
+def test_as_accurate_as_exponentiated_gradient(notion, moment):
+    stock = ExponentiatedGradient(LogisticRegression(), moment(difference_bound=0.0125))
+    stock.fit(TRAIN.X, TRAIN.y, sensitive_features=TRAIN.sensitive_features)
+    expected = sum(w * stock.predictors_[i].score(NEW.X, NEW.y) for i, w in stock.weights_.items())
+    assert fit(notion, max_gap=0.02).score(NEW.X, NEW.y) > expected - 0.003
+
+
+def test_a_bound_that_is_already_met_changes_nothing():
+    plain, fair = LogisticRegression().fit(NEW.X, NEW.y), fit(data=NEW, max_gap=0.9)
+    np.testing.assert_array_equal(fair.predict(TRAIN.X), plain.predict(TRAIN.X))
+    np.testing.assert_allclose(fair.predict_proba(TRAIN.X), plain.predict_proba(TRAIN.X), atol=1e-3)
+    assert fair.accuracy_given_up_ == 0
+
+
+def test_the_figures_describe_new_rows():
+    recorded = fp.datasets.hide_groups(TRAIN.sensitive_features, 0.1, random_state=0)
+    fair = fit(rows={"sensitive_features": recorded})
+    plain = LogisticRegression().fit(TRAIN.X, TRAIN.y)
+    assert fair.gap_.low <= gap(fair.predict(NEW.X), NEW) <= fair.gap_.high < 0.12
+    before = fair.unconstrained_gap_
+    assert 0.2 < before.low <= gap(plain.predict(NEW.X), NEW) <= before.high
+    given_up = plain.score(NEW.X, NEW.y) - fair.score(NEW.X, NEW.y)
+    assert fair.accuracy_given_up_ == pytest.approx(given_up, abs=0.015)
+
+
+@pytest.mark.parametrize("notion", ["demographic_parity", "equalized_odds"])
+@pytest.mark.parametrize(
+    "learner",
+    [
+        RandomForestClassifier(10),
+        KNeighborsClassifier(algorithm="brute"),  # takes no weights
+        LinearSVC(),  # gives no probabilities
+        DecisionTreeClassifier(),  # gives only 0 and 1
+        LGBMClassifier(n_estimators=20, n_jobs=1, verbose=-1),
+        XGBClassifier(n_estimators=20, n_jobs=1),
+    ],
+    ids=lambda learner: type(learner).__name__,
+)
+def test_any_learner_meets_the_gap_on_new_rows(learner, notion):
+    fair = fit(notion, learner=learner)
+    decisions = fair.predict(NEW.X)
+    assert gap(decisions, NEW, notion) < 0.055  # the bound, and two and a half standard errors
+    assert np.mean(decisions == NEW.y) == pytest.approx(fair.accuracy_, abs=0.025)
+    assert fair.accuracy_ > 0.56
+
+
+def test_a_shallow_tree_is_not_judged_by_its_different_folds():
+    fair = fit(learner=DecisionTreeClassifier(max_depth=2))
+    assert gap(fair.predict(TRAIN.X), TRAIN) <= 0.01
+    assert gap(fair.predict(NEW.X), NEW) < 0.05
+
+
+def test_a_forest_needs_its_folds():
+    fair = fit("equalized_odds", learner=RandomForestClassifier(10), n_folds=None)
+    assert gap(fair.predict(NEW.X), NEW, "equalized_odds") > 0.1
+
+
+def test_the_reduction_finds_groups_that_no_line_separates():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 3))
+    groups = (X[:, 0] > 0) == (X[:, 1] > 0)
+    y = abs(X[:, 2]) + groups + 0.3 * rng.normal(size=6000) > 1.2
+    reduced, corrected = (
+        fp.FairClassifier(
+            DecisionTreeClassifier(min_samples_leaf=100), method=method, n_folds=None
+        ).fit(X, y, sensitive_features=groups)
+        for method in ("reduction", "postprocess")
+    )
+    assert reduced.gap_.value <= 0.01
+    assert reduced.accuracy_ > corrected.accuracy_ + 0.03
+
+
+def test_min_ratio():
+    fair = fit(min_ratio=0.8)
+    ratio = metrics.demographic_parity_ratio(
+        TRAIN.y, fair.predict(TRAIN.X), sensitive_features=TRAIN.sensitive_features
+    )
+    assert 0.8 <= ratio < 0.83
+    assert fair.ratio_.value == pytest.approx(ratio)
+
+
+@pytest.mark.parametrize("bound", [{"difference_bound": 0.03}, {"ratio_bound": 0.9}])
+def test_a_moment_keeps_its_meaning(bound):
+    moment = fp.SoftEqualizedOdds(**bound)
+    rows = {"sensitive_features": TRAIN.sensitive_features, "control_features": TRAIN.X[:, 4] > 0}
+    fair = fit(moment, rows=rows)
+    assert not moment.data_loaded
+    moment.load_data(TRAIN.X, TRAIN.y, **rows)
+    assert -0.01 < (moment.gamma(fair.predict) - moment.bound()).max() <= 0
+
+
+def test_a_robust_moment_bounds_every_member():
+    first = TRAIN.group_proba["A"].to_numpy()
+    members = np.stack([first, first**1.5, 0.9 * first + 0.1 * (TRAIN.X[:, 2] > 0)], axis=1)
+    members = np.stack([members, 1 - members], axis=2)
+    fair = fit(
+        fp.SoftDemographicParity(uncertainty="robust"), rows={"group_proba": members}, max_gap=0.03
+    )
+    rates = np.einsum("n,nmk->mk", fair.predict(TRAIN.X), members) / members.sum(axis=0)
+    assert np.ptp(rates, axis=1).max() <= 0.03
+
+
+def test_probabilities_alone_bound_the_linear_estimate_too():
+    fair = fit(rows={"group_proba": TRAIN.group_proba}, max_gap=0.05)
+    slope = np.polyfit(TRAIN.group_proba["A"], fair.predict(TRAIN.X), 1)[0]
+    assert 0.045 < abs(slope) <= 0.05
+    assert fair.gap_.value == pytest.approx(abs(slope))
+    assert np.isnan(fair.gap_.high)
+
+
+def test_weights_count_in_the_rates():
+    weights = np.where(TRAIN.X[:, 0] > 0.5, 5.0, 1.0) * (TRAIN.X[:, 1] > -1)
+    groups = {"sensitive_features": TRAIN.sensitive_features, "sample_weight": weights}
+    decisions = fit(rows=groups).predict(TRAIN.X)
+    assert metrics.demographic_parity_difference(TRAIN.y, decisions, **groups) <= 0.01
+    assert gap(decisions, TRAIN) > 0.01
+
+
+def test_costs_and_selection_rate_move_the_decisions():
+    costly, plain = (fit(costs=costs).predict(TRAIN.X) for costs in ({"fp": 1, "fn": 3}, None))
+    cost = np.where(TRAIN.y, 3, 1)
+    assert cost @ (costly != TRAIN.y) < 0.85 * cost @ (plain != TRAIN.y)
+    fixed = fit(selection_rate=0.2).predict(TRAIN.X)
+    assert fixed.mean() == pytest.approx(0.2, abs=0.00201)
+    assert max(gap(costly, TRAIN), gap(fixed, TRAIN)) <= 0.01
+
+
+@pytest.mark.parametrize("notion", ["demographic_parity", "equalized_odds"])
+def test_every_class_of_several_meets_the_gap(notion):
+    noise = np.random.default_rng(0).normal(size=6000)
+    y = np.digitize(TRAIN.X[:, :4].sum(axis=1) + noise, [-1, 1])
+    fair = fp.FairClassifier(LogisticRegression(), notion, max_gap=0.03, method="postprocess")
+    decisions = fair.fit(TRAIN.X, y, sensitive_features=TRAIN.sensitive_features).predict(TRAIN.X)
+    difference = getattr(metrics, f"{notion}_difference")
+    gaps = [
+        difference(y == c, decisions == c, sensitive_features=TRAIN.sensitive_features)
+        for c in range(3)
+    ]
+    assert max(gaps) == pytest.approx(fair.gap_.value)
+    assert max(gaps) <= 0.03 < 0.6 < fair.accuracy_
+
+
+def test_a_group_with_no_positives_has_no_gap_to_report():
+    y = TRAIN.y * (TRAIN.sensitive_features == "A")
+    fair = fp.FairClassifier(LogisticRegression(), "equalized_odds", max_gap=0.05)
+    fair.fit(TRAIN.X, y, sensitive_features=TRAIN.sensitive_features)
+    assert np.isnan(fair.gap_.value)
+    assert "'B'" in fair.gap_.reason
+
+
+def test_a_constant_model_comes_with_a_warning():
+    groups = TRAIN.sensitive_features
+    with pytest.warns(UserWarning, match="same decision"):
+        fair = fp.FairClassifier(LogisticRegression()).fit(
+            1.0 * (groups == "A")[:, None], TRAIN.y, sensitive_features=groups
+        )
+    assert fair.accuracy_ == pytest.approx(np.bincount(TRAIN.y).max() / 6000)
+
+
+def test_certified_models_keep_their_gap():
+    gaps = []
+    for seed in range(30):
+        data = fp.datasets.make_grouped(3000, random_state=100 + seed)
+        try:
+            fair = fit(data=data, max_gap=0.12, confidence_level=0.95, method="postprocess")
+        except ValueError:
+            continue
+        gaps.append(gap(fair.predict(NEW.X), NEW))
+    assert len(gaps) >= 24
+    assert np.sum(np.array(gaps) > 0.12) <= 4  # of 30 at 5%, five or more has a chance of 0.016
+    assert np.mean(gaps) > 0.04
+
+
+def test_a_refusal_says_how_many_known_rows_would_do():
+    def certify(n_known):
+        recorded = np.where(np.arange(30_000) < n_known, NEW.sensitive_features, None)
+        rows = {"sensitive_features": recorded}
+        return fit(data=NEW, rows=rows, max_gap=0.08, confidence_level=0.95)
+
+    with pytest.raises(ValueError, match="more known rows") as refusal:
+        certify(300)
+    more = int(re.search(r"About ([\d,]+) more", str(refusal.value))[1].replace(",", ""))
+    assert 1000 < more < 20_000
+    assert certify(300 + more).gap_.value < 0.08
+
+
+def test_probabilities_alone_certify_nothing():
+    with pytest.raises(ValueError, match="needs known rows"):
+        fit(rows={"group_proba": TRAIN.group_proba}, max_gap=0.2, confidence_level=0.95)
