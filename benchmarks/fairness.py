@@ -71,12 +71,13 @@ def linear_post(data: Split, learner: Any, notion: str) -> np.ndarray:
     return 1 * (cost - solved.ineqlin.marginals @ limits < 0)[n:]
 
 
-def fair_classifier(method: str, data: Split, learner: Any, notion: str) -> np.ndarray:
+def fair_classifier(method: str, given: str, data: Split, learner: Any, notion: str) -> np.ndarray:
     """Return FairClassifier's test decisions."""
     fair = fp.FairClassifier(learner, notion, max_gap=GAP, method=method)
+    groups = data.groups if given == "all" else data.recorded
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*the same decision")
-        return fair.fit(data.X, data.y, sensitive_features=data.recorded).predict(data.X_test)
+        return fair.fit(data.X, data.y, sensitive_features=groups).predict(data.X_test)
 
 
 def _guesser(data: Split) -> LogisticRegression:
@@ -90,8 +91,9 @@ METHODS: dict[str, Callable[[Split, Any, str], np.ndarray]] = {
     "pseudo-labels": partial(exponentiated, "hard"),
     "linear-post": linear_post,
     "soft-constraints": partial(exponentiated, "soft"),
-    "postprocess": partial(fair_classifier, "postprocess"),
-    "reduction": partial(fair_classifier, "reduction"),
+    "postprocess": partial(fair_classifier, "postprocess", "few"),
+    "reduction": partial(fair_classifier, "reduction", "few"),
+    "reduction-all-known": partial(fair_classifier, "reduction", "all"),
     "all-known": partial(exponentiated, "all"),
 }
 

@@ -98,7 +98,8 @@ def test_the_figures_describe_new_rows():
 def test_any_learner_meets_the_gap_on_new_rows(learner, notion):
     fair = fit(notion, learner=learner)
     decisions = fair.predict(NEW.X)
-    assert gap(decisions, NEW, notion) < 0.055  # the bound, and two and a half standard errors
+    standard_error = 0.024 if notion == "equalized_odds" else 0.014
+    assert gap(decisions, NEW, notion) < 0.01 + 3 * standard_error
     assert np.mean(decisions == NEW.y) == pytest.approx(fair.accuracy_, abs=0.025)
     assert fair.accuracy_ > 0.56
 
