@@ -77,6 +77,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     module = partial(backbone, arguments.backbone) if arguments.backbone else small_net
+    rate = 3e-4 if arguments.backbone else 2e-3  # large steps would undo the pretraining
     runs = []
     for seed in range(arguments.seeds):
         train, test = (Tinted(arguments.folder, part, seed) for part in ("train", "t10k"))
@@ -88,7 +89,7 @@ if __name__ == "__main__":
         ):
             start = perf_counter()
             model = fp.SoftFairNetClassifier(
-                module=module, fairness_weight=weight, random_state=seed
+                module=module, fairness_weight=weight, learning_rate=rate, random_state=seed
             )
             result = measure(
                 model.fit(train, train.y, groups).predict_proba(test), test.y, test.tint

@@ -1,11 +1,12 @@
 """Train models that are fair on the true groups when few people's group is on record."""
 
-from importlib import import_module
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from fairlearn_partial import datasets
+from fairlearn_partial import baselines, datasets
+from fairlearn_partial._lazy import on_first_use
 from fairlearn_partial.auditing import *  # noqa: F403
+from fairlearn_partial.certainty.filter import CertaintyFilter
+from fairlearn_partial.certainty.pipeline import make_pipeline
 from fairlearn_partial.constraints.loss import SoftBoundedGroupLoss
 from fairlearn_partial.constraints.named import (
     SoftDemographicParity,
@@ -23,9 +24,11 @@ if TYPE_CHECKING:
     from fairlearn_partial.nets.ensemble import BaggedGroupNetClassifier as BaggedGroupNetClassifier
     from fairlearn_partial.nets.loss import SoftFairLoss as SoftFairLoss
     from fairlearn_partial.nets.soft import SoftFairNetClassifier as SoftFairNetClassifier
+    from fairlearn_partial.nets.teacher import MeanTeacherClassifier as MeanTeacherClassifier
 
 __all__ = [
     "BaggedGroupClassifier",
+    "CertaintyFilter",
     "SoftBoundedGroupLoss",
     "SoftDemographicParity",
     "SoftEqualizedOdds",
@@ -33,24 +36,19 @@ __all__ = [
     "SoftFalsePositiveRateParity",
     "SoftParity",
     "SoftTruePositiveRateParity",
+    "baselines",
     "datasets",
     "estimate_group_proba",
+    "make_pipeline",
 ]
 
-# These import torch, so they load on first use.
 _NETS = {
-    "BaggedGroupNetClassifier": "ensemble",
-    "SoftFairLoss": "loss",
-    "SoftFairNetClassifier": "soft",
+    "BaggedGroupNetClassifier": ".nets.ensemble",
+    "MeanTeacherClassifier": ".nets.teacher",
+    "SoftFairLoss": ".nets.loss",
+    "SoftFairNetClassifier": ".nets.soft",
 }
-if find_spec("skorch"):
-    __all__ += _NETS
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _NETS:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.nets.{_NETS[name]}"), name)
+__getattr__ = on_first_use(__name__, _NETS, __all__)
 
 
 def __dir__() -> list[str]:

@@ -1,8 +1,14 @@
-"""What every estimator's `fit` promises."""
+"""What every estimator does at the door of `fit` and `predict`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from fairlearn_partial._inputs import Ints, is_documents, read_column
 
 
 @contextmanager
@@ -19,3 +25,36 @@ def fresh_fit(estimator: Any) -> Iterator[None]:
     except BaseException:
         forget()
         raise
+
+
+def check_features(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """Record or compare the columns of X. Frames and texts stay as they are, as do all values."""
+    if not reset:
+        check_is_fitted(estimator)
+    return validate_data(
+        estimator,
+        X,
+        reset=reset,
+        skip_check_array=hasattr(X, "columns") or is_documents(X),
+        accept_sparse="csr",
+        allow_nd=True,
+        dtype=None,
+        ensure_all_finite=False,
+    )
+
+
+def read_classes(y: Any, n_rows: int) -> tuple[Any, Ints]:
+    """Return the sorted labels, and each row's position among them."""
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None. Pass labels.")
+    column = read_column(column_or_1d(y, warn=True), n_rows, "y")
+    labels = np.asarray(
+        column.astype(object).infer_objects() if column.dtype.kind == "O" else column
+    )
+    check_classification_targets(labels)
+    classes, codes = np.unique(labels, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has one class only, {classes.tolist()[0]!r}. Pass rows of two or more."
+        )
+    return classes, codes

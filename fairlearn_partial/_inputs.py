@@ -44,6 +44,12 @@ def count_rows(X: Any) -> int:
     return int(n_rows)
 
 
+def is_documents(X: Any) -> bool:
+    """Return whether X is a plain sequence of texts, not a table."""
+    is_column = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    return is_column and isinstance(next(iter(X), None), str)
+
+
 def check_length(length: int, n_rows: int, name: str) -> None:
     """Refuse an argument that does not have one entry per row of X."""
     if length != n_rows:

@@ -1,7 +1,9 @@
 """scikit-learn's checks, for every public estimator."""
 
+import numpy as np
 import pytest
 from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fairlearn_partial as fp
@@ -13,6 +15,7 @@ EXEMPT = {
     GroupEnsembleMixin: {
         "check_supervised_y_2d": "A table of groups is a regular input, so it needs no warning."
     },
+    fp.CertaintyFilter: {"check_estimators_nan_inf": "transform judges rows with gaps too."},
     Net: dict.fromkeys(
         [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
         "Repeating a row changes the batches and the scale of the features.",
@@ -20,11 +23,29 @@ EXEMPT = {
 }
 
 
+class WithGroups:
+    """The checks pass no groups, so the rows are dealt into two."""
+
+    def fit(self, X, y, sample_weight=None):
+        groups = np.arange(X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))) % 2
+        return super().fit(X, y, sensitive_features=groups, sample_weight=sample_weight)
+
+
+class Filter(WithGroups, fp.CertaintyFilter):
+    def fit_transform(self, X, y=None):
+        return self.fit(X, y).transform(X)
+
+
+SPECIAL = {
+    fp.CertaintyFilter: Filter(LogisticRegression(), threshold=1),
+}
+
+
 def estimators():
     for name in fp.__all__:
         kind = getattr(fp, name)
         if isinstance(kind, type) and issubclass(kind, BaseEstimator) and hasattr(kind, "fit"):
-            model = kind()
+            model = SPECIAL[kind] if kind in SPECIAL else kind()
             yield model.set_params(**{k: v for k, v in QUICK.items() if k in model.get_params()})
 
 

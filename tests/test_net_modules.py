@@ -84,7 +84,7 @@ def test_the_users_module_is_a_starting_point_and_stays_unchanged():
     X, y, group = images(200)
     module = nn.Sequential(conv().requires_grad_(False), nn.Linear(32, 2))
     saved = {name: value.clone() for name, value in module.state_dict().items()}
-    model = fp.SoftFairNetClassifier(module=module, max_epochs=2).fit(X, y, group)
+    model = fp.SoftFairNetClassifier(module=module, max_epochs=2, device="cpu").fit(X, y, group)
     assert all(torch.equal(value, saved[name]) for name, value in module.state_dict().items())
     frozen, _, _, _, head, _ = model.module_.parameters()
     assert torch.equal(frozen, saved["0.0.weight"])

@@ -7,9 +7,8 @@ from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairlearn_partial._fitting import fresh_fit
+from fairlearn_partial._fitting import check_features, fresh_fit
 from fairlearn_partial._inputs import Floats, Ints, Seed, check_count, count_rows, make_rng
 from fairlearn_partial.groups.classifiers import (
     check_classifier,
@@ -96,7 +95,7 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
             check_classifier(member, "estimator")
             n_members = check_count(self.n_estimators, "n_estimators")
             self.encoder_ = None if prepares_own_input(member) else FeatureEncoder()
-            X = self._validate(X, reset=True)
+            X = check_features(self, X, reset=True)
             group = self._read_groups(y, count_rows(X))
 
             known = np.flatnonzero(group >= 0)
@@ -122,22 +121,9 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
         -------
         ndarray of shape (n_rows, n_estimators, n_groups)
         """
-        check_is_fitted(self)
-        X = self._validate(X, reset=False)
+        X = check_features(self, X, reset=False)
         inputs = X if self.encoder_ is None else for_model(self.encoder_.transform(X), X)
         return np.stack([class_proba(member, inputs) for member in self.estimators_], axis=1)
-
-    def _validate(self, X: Any, *, reset: bool) -> Any:
-        """Check the columns. A frame keeps its types, and a Pipeline's input is left to it."""
-        return validate_data(
-            self,
-            X,
-            reset=reset,
-            skip_check_array=self.encoder_ is None or hasattr(X, "columns"),
-            accept_sparse="csr",
-            dtype=None,
-            ensure_all_finite=False,
-        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

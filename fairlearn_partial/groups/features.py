@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairlearn_partial._inputs import Floats, Ints, as_frame
+from fairlearn_partial._inputs import Floats, Ints, as_frame, is_documents
 
 Matrix: TypeAlias = Any  # a two-dimensional ndarray or sparse array
 
@@ -113,11 +113,6 @@ def minus_row(matrix: Matrix, row: Matrix) -> Matrix:
         return matrix - row
     ones = sparse.csr_array(np.ones((matrix.shape[0], 1), dtype=matrix.dtype))
     return matrix - ones @ sparse.csr_array(row)
-
-
-def is_documents(X: Any) -> bool:
-    """Return whether X is a plain sequence of texts, not a table."""
-    return len(getattr(X, "shape", [0])) == 1 and isinstance(next(iter(X)), str)
 
 
 def standardise(columns: Floats) -> Floats:

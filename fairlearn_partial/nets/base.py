@@ -10,11 +10,12 @@ import torch
 from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted
 from skorch.callbacks import EarlyStopping
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from fairlearn_partial._fitting import check_features
 from fairlearn_partial._inputs import Floats, Seed, check_count, check_number, make_rng
 from fairlearn_partial.groups.classifiers import for_model
 from fairlearn_partial.groups.features import FeatureEncoder
@@ -79,16 +80,9 @@ class Net(BaseEstimator):
         """Check X. The default network gets a table encoded; a module gets it as it is."""
         X = X.detach().cpu().numpy() if torch.is_tensor(X) else X
         if not is_dataset(X):
-            X = validate_data(
-                self,
-                X,
-                reset=reset,
-                skip_check_array=self.module is None and hasattr(X, "columns"),
-                accept_sparse="csr",
-                allow_nd=True,
-                dtype=None if self.module is None else "numeric",
-                ensure_all_finite=self.module is not None,
-            )
+            X = check_features(self, X, reset=reset)
+            if self.module is not None:
+                X = check_array(X, accept_sparse="csr", allow_nd=True, input_name="X")
         if reset:
             is_table = self.module is None and not is_dataset(X) and len(X.shape) == 2
             self.encoder_ = FeatureEncoder() if is_table else None

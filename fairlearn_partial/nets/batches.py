@@ -9,8 +9,6 @@ from fairlearn_partial._inputs import Ints
 
 Sampler: TypeAlias = Callable[[np.random.Generator], list[Ints]]
 
-_MIN_HELD_OUT = 20
-
 
 def chunks(rows: Ints, size: int) -> list[Ints]:
     """Split rows in order into parts of nearly equal size, none larger than `size`."""
@@ -27,17 +25,3 @@ def balanced(rows: Ints, cells: Ints, batch_size: int, n_batches: int) -> Sample
     pools = [rows[cells[rows] == cell] for cell in np.unique(cells[rows])]
     shape = n_batches, max(batch_size // len(pools), 1)
     return lambda rng: list(np.hstack([rng.choice(pool, shape) for pool in pools]))
-
-
-def hold_out(rows: Ints, cells: Ints, share: float, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """Split rows into training and validation rows, with about that share of each cell held out.
-
-    None is held out where they would be too few to stop by.
-    """
-    if share * len(rows) < _MIN_HELD_OUT:
-        return rows, rows[:0]
-    rows = rows[np.lexsort([rng.random(len(rows)), cells[rows]])]
-    first = np.searchsorted(cells[rows], cells[rows])
-    rank = np.arange(len(rows)) - first
-    held = np.floor((rank + 1) * share) > np.floor(rank * share)
-    return rows[~held], np.sort(rows[held])

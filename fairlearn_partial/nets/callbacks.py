@@ -51,10 +51,10 @@ class AverageWeights(Callback):
         self._use_average(not training)
 
     def on_batch_end(self, net: Any, training: bool = False, **kwargs: Any) -> None:
-        """Update the average, which forgets the first steps faster."""
+        """Update the average."""
         if training:
             self._n_steps += 1
-            torch._foreach_lerp_(self._other, self._live, max(self.rate, 4 / (self._n_steps + 3)))
+            move_average(self._other, self._live, self.rate, self._n_steps)
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         """Show the average to the other callbacks."""
@@ -85,3 +85,9 @@ class Progress(Callback):
 def float_state(module: nn.Module) -> list[Tensor]:
     """Return the weights and running statistics of a module, outside autograd."""
     return [t.detach() for t in (*module.parameters(), *module.buffers()) if t.is_floating_point()]
+
+
+def move_average(average: list[Tensor], live: list[Tensor], rate: float, step: int) -> None:
+    """Move an average of weights towards the live ones, faster in the first steps."""
+    with torch.no_grad():
+        torch._foreach_lerp_(average, live, max(rate, 4 / (step + 3)))

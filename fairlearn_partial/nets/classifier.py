@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d
 
-from fairlearn_partial._inputs import Floats, Ints, check_number, read_column
+from fairlearn_partial._fitting import read_classes
+from fairlearn_partial._inputs import Floats, Ints, check_number
+from fairlearn_partial._sampling import split_within
 from fairlearn_partial.nets.base import Net
-from fairlearn_partial.nets.batches import hold_out
 from fairlearn_partial.nets.inputs import Inputs, is_dataset
+
+_MIN_HELD_OUT = 20
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -33,17 +34,12 @@ class NetClassifier(ClassifierMixin, Net):
         """Set `classes_`, and return each row's position in it."""
         if y is None and is_dataset(inputs.X) and isinstance(inputs.X[0], tuple | list):
             y = [np.asarray(inputs.X[row][-1]).item() for row in range(len(inputs))]
-        if y is None:
-            raise ValueError("fit requires y to be passed, but the target y is None. Pass labels.")
-        column = read_column(column_or_1d(y, warn=True), len(inputs), "y")
-        labels = np.asarray(column.astype(object).infer_objects())
-        check_classification_targets(labels)
-        self.classes_, codes = np.unique(labels, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise ValueError(f"y has one class only, {labels[0]!r}. Pass rows of two or more.")
+        self.classes_, codes = read_classes(y, len(inputs))
         return codes
 
     def _split(self, weights: Floats, cells: Ints, rng: np.random.Generator) -> tuple[Ints, Ints]:
         """Return the training and the validation rows, among those that have any weight."""
         share = check_number(self.validation_fraction, "validation_fraction", 0, 0.9)
-        return hold_out(np.flatnonzero(weights), cells, 0 if self.patience is None else share, rng)
+        rows = np.flatnonzero(weights)
+        can_stop = self.patience is not None and share * len(rows) >= _MIN_HELD_OUT
+        return split_within(rows, cells, share * can_stop, rng)

@@ -1,0 +1,1 @@
+"""CertaintyFilter and make_pipeline."""

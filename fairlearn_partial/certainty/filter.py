@@ -1,0 +1,377 @@
+"""Train on the rows whose group is certain, or on those whose group is not."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import accuracy_score
+from sklearn.utils import ClassifierTags, Tags, TransformerTags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from fairlearn_partial._fitting import check_features, fresh_fit, read_classes
+from fairlearn_partial._inputs import (
+    Floats,
+    Mask,
+    Seed,
+    check_choice,
+    check_number,
+    count_rows,
+    is_documents,
+    make_rng,
+    read_weights,
+)
+from fairlearn_partial.certainty import handover, plots
+from fairlearn_partial.certainty.ensemble import entropy
+from fairlearn_partial.certainty.judge import MEASURES, fit_judge
+from fairlearn_partial.certainty.opinion import Opinion
+from fairlearn_partial.certainty.search import Trial, best_threshold, try_thresholds
+from fairlearn_partial.groups.classifiers import take_rows
+from fairlearn_partial.groups.membership import read_membership
+from fairlearn_partial.notions import read_notion
+
+_GAP_TOLERANCE = 0.01
+
+
+def _estimator_has(method: str) -> Callable[[Any], bool]:
+    return lambda sieve: hasattr(sieve.estimator, method)
+
+
+class CertaintyFilter(BaseEstimator):
+    """Prune training rows by how sure an ensemble is of their group.
+
+    With `estimator`, it is a classifier that trains on the rows kept and predicts every row.
+    Without, it prunes for you: see `fit_resample`. In training, a known row counts as certain.
+
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        Is fitted on the rows kept. It gets their likeliest groups if it takes groups, in `predict`
+        too if it needs them there. In a Pipeline, that applies to the last step.
+    threshold : float or "auto", default="auto"
+        A row is certain below this many nats. With an estimator, "auto" tries keeping 20% to 100%
+        of the unknown rows, and takes the most accurate choice whose gap on the whole population
+        is within 0.01 of the smallest. Without one, it is the unknown rows' median.
+    keep : {"certain", "uncertain", "weighted"}, default="certain"
+        "uncertain" hands on no groups. "weighted" keeps every row, and weights it in the
+        constraint by ``1 - entropy / ln K``.
+    measure : {"entropy", "mutual_information", "conformal"}, default="entropy"
+        The entropy of the members' mean; the part of it that comes from their disagreement; or
+        whether a row's split-conformal set holds exactly one group, which needs no threshold.
+    confidence_level : float, default=0.95
+        How often a conformal set holds the true group. Half of the known rows calibrate them.
+    group_model : classifier, default=None
+        The ensemble, which sees X alone: `BaggedGroupClassifier` by default, another of ours, a
+        forest, a bagging model, or any classifier as an ensemble of one. A `FrozenEstimator` is
+        not refitted.
+    constraints : str, default=None
+        The notion whose gap "auto" measures: by default the estimator's, or demographic parity.
+    missing_values : list, default=None
+        Further values of `sensitive_features` that mean unknown, as in `estimate_group_proba`.
+    n_jobs : int, default=None
+        The number of models fitted at a time.
+    random_state : int, Generator, RandomState or None, default=0
+        Seeds the ensemble, the search, and an estimator that has no seed of its own.
+
+    Attributes
+    ----------
+    groups_ : list
+        The names of the groups.
+    threshold_ : float
+        The threshold in use; infinite where all rows count as certain.
+    share_kept_ : float
+        The share of the training rows that stayed.
+    search_ : DataFrame or None
+        The `threshold`, `share_kept`, `accuracy` and `gap` of each choice that "auto" tried.
+    estimator_ : estimator
+        The fitted estimator.
+    classes_ : ndarray
+        The labels.
+
+    Examples
+    --------
+    >>> import fairlearn_partial as fp
+    >>> data = fp.datasets.make_grouped(1000, random_state=0)
+    >>> groups = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
+    >>> sieve = fp.CertaintyFilter(threshold=0.3).fit(data.X, sensitive_features=groups)
+    >>> print(sieve.entropy(sieve.transform(data.X)).max() < 0.3)
+    True
+    """
+
+    __metadata_request__fit: ClassVar = dict.fromkeys(
+        ["sensitive_features", "group_proba", "control_features"], True
+    )
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        threshold: float | str = "auto",
+        keep: str = "certain",
+        measure: str = "entropy",
+        confidence_level: float = 0.95,
+        group_model: Any = None,
+        constraints: str | None = None,
+        missing_values: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.threshold = threshold
+        self.keep = keep
+        self.measure = measure
+        self.confidence_level = confidence_level
+        self.group_model = group_model
+        self.constraints = constraints
+        self.missing_values = missing_values
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sensitive_features: Any = None,
+        *,
+        group_proba: Any = None,
+        sample_weight: Any = None,
+        control_features: Any = None,
+        **params: Any,
+    ) -> Self:
+        """Fit the ensemble, settle the threshold, and fit the estimator on the rows kept.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_rows, n_features)
+            The features.
+        y : array-like of shape (n_rows,), default=None
+            The labels, which an estimator needs.
+        sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns), default=None
+            The recorded groups, as in `estimate_group_proba`.
+        group_proba : array-like of shape (n_rows,), (n_rows, K) or (n_rows, M, K), default=None
+            Takes the place of the ensemble, as it is. Methods that judge other rows then need
+            theirs.
+        sample_weight, control_features, **params
+            For the estimator's `fit`. Those with an entry for each row are pruned with X.
+
+        Returns
+        -------
+        self
+        """
+        named = {"sample_weight": sample_weight, "control_features": control_features}
+        params |= {name: value for name, value in named.items() if value is not None}
+        self._fit(X, y, sensitive_features, group_proba, params)
+        return self
+
+    def fit_resample(
+        self,
+        X: Any,
+        y: Any = None,
+        sensitive_features: Any = None,
+        *,
+        group_proba: Any = None,
+        **params: Any,
+    ) -> tuple[Any, Any, dict[str, Any]]:
+        """Fit, and return what to train on; the parameters are those of `fit`.
+
+        Returns
+        -------
+        X, y
+            The rows kept.
+        params : dict
+            The other arguments for those rows, ready for ``mitigator.fit(X, y, **params)``. The
+            likeliest groups are `sensitive_features`, unless `keep` is "uncertain". "weighted"
+            adds the `certainty` that our parity constraints take.
+        """
+        opinion = self._fit(X, y, sensitive_features, group_proba, params)
+        rows = np.flatnonzero(opinion.support(self.keep, self.threshold_))
+        params = handover.select(rows, count_rows(X), params | opinion.handed_on(self.keep))
+        return take_rows(X, rows), None if y is None else take_rows(y, rows), params
+
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Fit, and return the rows of X that are kept. With y, use `fit_resample`."""
+        if y is not None:
+            raise ValueError(
+                "fit_transform cannot drop rows from y, so CertaintyFilter cannot stand in the "
+                "middle of a plain Pipeline. Build it with fairlearn_partial.make_pipeline, make "
+                "CertaintyFilter(estimator=...) its last step, or call fit_resample."
+            )
+        return self.fit_resample(X, **params)[0]
+
+    def entropy(self, X: Any, *, group_proba: Any = None) -> Floats:
+        """Return the entropy of the ensemble's mean prediction for each row, from 0 to ln K."""
+        proba = self._judge(X, None, group_proba).proba
+        return entropy(proba).clip(0, np.log(proba.shape[1]))
+
+    def uncertainty(self, X: Any, *, group_proba: Any = None) -> Floats:
+        """Return each row's `measure`. A conformal set gives 0 if it has one group, else ln K."""
+        return self._judge(X, None, group_proba).doubt
+
+    @available_if(lambda sieve: sieve.measure == "conformal")
+    def group_sets(self, X: Any, *, group_proba: Any = None) -> Mask:
+        """Return whether each of `groups_` is in each row's conformal set."""
+        return self._judge(X, None, group_proba).proba >= self.judge_.cutoff
+
+    def get_support(
+        self, X: Any, *, sensitive_features: Any = None, group_proba: Any = None
+    ) -> Mask:
+        """Return whether each row is kept. Rows known in `sensitive_features` count as certain."""
+        return self._judge(X, sensitive_features, group_proba).support(self.keep, self.threshold_)
+
+    def transform(self, X: Any, *, sensitive_features: Any = None, group_proba: Any = None) -> Any:
+        """Return the rows of X that `get_support` keeps."""
+        kept = self.get_support(X, sensitive_features=sensitive_features, group_proba=group_proba)
+        return take_rows(check_features(self, X, reset=False), np.flatnonzero(kept))
+
+    @available_if(_estimator_has("predict"))
+    def predict(self, X: Any, **groups: Any) -> Any:
+        """Return the estimator's decision for every row.
+
+        If it needs groups there, they are inferred, or taken from the keywords
+        `sensitive_features` and `group_proba`.
+        """
+        return self._ask("predict", X, **groups)
+
+    @available_if(_estimator_has("predict_proba"))
+    def predict_proba(self, X: Any, **groups: Any) -> Any:
+        """Return the estimator's probabilities for every row."""
+        return self._ask("predict_proba", X, **groups)
+
+    @available_if(_estimator_has("decision_function"))
+    def decision_function(self, X: Any, **groups: Any) -> Any:
+        """Return the estimator's scores for every row."""
+        return self._ask("decision_function", X, **groups)
+
+    @available_if(_estimator_has("predict"))
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on all rows."""
+        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+
+    def plot_entropy(self, X: Any, *, ax: Any = None, **groups: Any) -> Any:
+        """Plot each group's distribution of the measure, and return the axes.
+
+        The keywords are those of `get_support`. An unknown row counts towards each group by the
+        ensemble's probability.
+        """
+        opinion = self._judge(X, **groups)
+        return plots.plot_entropy(opinion, self.threshold_, MEASURES[self.measure], ax)
+
+    def plot_kept(self, X: Any, *, ax: Any = None, **groups: Any) -> Any:
+        """Plot the share of each group that is kept against the threshold, as `plot_entropy`."""
+        return plots.plot_kept(self._judge(X, **groups), self.keep, self.threshold_, ax)
+
+    def plot_search(self, *, ax: Any = None) -> Any:
+        """Plot accuracy and gap against the thresholds in `search_`, and return the axes."""
+        check_is_fitted(self)
+        if self.search_ is None:
+            raise ValueError(
+                "No thresholds were tried. Fit with an estimator and threshold='auto'."
+            )
+        return plots.plot_search(self.search_, self.threshold_, np.log(len(self.groups_)), ax)
+
+    def _fit(
+        self, X: Any, y: Any, sensitive_features: Any, group_proba: Any, params: dict[str, Any]
+    ) -> Opinion:
+        with fresh_fit(self):
+            self._check_parameters()
+            X = check_features(self, X, reset=True)
+            self.seed_ = int(make_rng(self.random_state).integers(2**31 - 1))
+            labels = model = None
+            if y is not None or self.estimator is not None:
+                self.classes_, codes = read_classes(y, count_rows(X))
+                labels = self.classes_[codes]
+            if self.estimator is not None:
+                model = handover.prepare(self.estimator, self.keep, self.seed_)
+
+            self.judge_, opinion = fit_judge(self, X, sensitive_features, group_proba, self.seed_)
+            self.groups_, self.search_ = opinion.recorded.names, None
+            trial = Trial(model, X, labels, params | opinion.handed_on(self.keep))
+            if self.keep == "weighted":
+                self.threshold_ = np.inf
+            elif self.measure == "conformal":
+                self.threshold_ = np.log(len(self.groups_)) / 2
+            elif not isinstance(self.threshold, str):
+                self.threshold_ = float(self.threshold)
+            elif model is None:
+                self.threshold_ = opinion.quantile(self.keep, 0.5)
+            else:
+                self._check_support(opinion, opinion.quantile(self.keep, 1), labels)
+                self.threshold_ = self._search(trial, opinion, sensitive_features, group_proba)
+
+            self._check_support(opinion, self.threshold_, labels)
+            kept = opinion.support(self.keep, self.threshold_)
+            self.share_kept_ = float(kept.mean())
+            if model is not None:
+                self.estimator_ = trial.fit(np.flatnonzero(kept))
+        return opinion
+
+    def _check_parameters(self) -> None:
+        check_choice(self.keep, "keep", ("certain", "uncertain", "weighted"))
+        check_choice(self.measure, "measure", tuple(MEASURES))
+        check_number(self.confidence_level, "confidence_level", 0.01, 1)
+        if self.constraints is not None:
+            read_notion(self.constraints)
+        if self.threshold != "auto":
+            if self.threshold != np.inf:
+                check_number(self.threshold, "threshold, unless it is 'auto',")
+            if self.measure == "conformal":
+                raise ValueError("Conformal sets take no threshold. Set confidence_level instead.")
+
+    def _check_support(self, opinion: Opinion, threshold: float, labels: Any) -> None:
+        if (fault := opinion.fault(self.keep, threshold, labels)) is not None:
+            setting = f"threshold={threshold:.3g}"
+            if self.measure == "conformal":
+                setting = f"confidence_level={self.confidence_level}"
+            raise ValueError(
+                f"keep={self.keep!r} with {setting} leaves {fault}. The {self.measure} ranges from "
+                f"{opinion.doubt.min():.3g} to {opinion.doubt.max():.3g} nats, and the "
+                f"{opinion.known.sum()} known rows count as certain. Keep more rows."
+            )
+
+    def _search(
+        self, trial: Trial, opinion: Opinion, sensitive_features: Any, group_proba: Any
+    ) -> float:
+        name = self.constraints
+        notion = handover.notion_of(trial.estimator) if name is None else read_notion(name)
+        weights = read_weights(trial.params.get("sample_weight"), len(trial.y))
+        # The ensemble ignores y and is not calibrated, so its probabilities would misjudge a gap.
+        indispensable = is_documents(trial.X) or isinstance(self.group_model, FrozenEstimator)
+        membership = read_membership(
+            trial.X,
+            trial.y,
+            sensitive_features=sensitive_features,
+            group_proba=group_proba,
+            group_model=self.group_model if indispensable else None,
+            missing_values=self.missing_values,
+            sample_weight=weights,
+            random_state=self.seed_,
+            n_jobs=self.n_jobs,
+        )
+        self.search_ = try_thresholds(
+            trial, opinion, self.keep, notion, membership.proba, weights, self.seed_, self.n_jobs
+        )
+        return best_threshold(self.search_, _GAP_TOLERANCE)
+
+    def _judge(self, X: Any, sensitive_features: Any = None, group_proba: Any = None) -> Opinion:
+        X = check_features(self, X, reset=False)
+        return self.judge_.opinion(X, sensitive_features, group_proba)
+
+    def _ask(self, method: str, X: Any, **given: Any) -> Any:
+        X = check_features(self, X, reset=False)
+
+        def groups() -> Any:
+            return self._judge(X, **given).inferred
+
+        return handover.ask(self.estimator_, method, X, groups, self.seed_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        tags.transformer_tags = TransformerTags()
+        if self.estimator is not None:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+            tags.target_tags.required = True
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags

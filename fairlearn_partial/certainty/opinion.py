@@ -1,0 +1,93 @@
+"""What the filter makes of each row: its group, and whether it is sure enough."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fairlearn_partial._inputs import Floats, Ints, Mask, preview
+from fairlearn_partial.groups.recorded import Recorded
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """An ensemble's view of some rows, beside what is on record.
+
+    Attributes
+    ----------
+    proba : ndarray of shape (n_rows, n_groups)
+        The ensemble's mean probabilities, which take no account of the record.
+    doubt : ndarray of shape (n_rows,)
+        The chosen measure of uncertainty, from 0 to ln K.
+    recorded : Recorded
+        The record, with the same groups.
+    """
+
+    proba: Floats
+    doubt: Floats
+    recorded: Recorded
+
+    @property
+    def known(self) -> Mask:
+        """Whether each row's group is on record."""
+        return self.recorded.group >= 0
+
+    @property
+    def shares(self) -> Floats:
+        """The probabilities, given the record."""
+        shares = (self.proba + 1e-15) * self.recorded.allowed()
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    @property
+    def likeliest(self) -> Ints:
+        """The position of each row's recorded or likeliest group."""
+        return self.shares.argmax(axis=1)
+
+    @property
+    def inferred(self) -> Any:
+        """The name of that group."""
+        return np.array(self.recorded.names)[self.likeliest]
+
+    def support(self, keep: str, threshold: float) -> Mask:
+        """Return which rows stay."""
+        certain = self.known | (self.doubt < threshold)
+        return {"certain": certain, "uncertain": ~certain, "weighted": np.ones_like(certain)}[keep]
+
+    def handed_on(self, keep: str) -> dict[str, Any]:
+        """Return what the next step learns about the groups, for all rows."""
+        if keep == "uncertain":
+            return {}
+        handed = {"sensitive_features": self.inferred}
+        if keep == "weighted":
+            certainty = 1 - self.doubt / np.log(self.proba.shape[1])
+            handed["certainty"] = np.where(self.known, 1, certainty.clip(min=0))
+        return handed
+
+    def fault(self, keep: str, threshold: float, y: Any) -> str | None:
+        """Say what the threshold would empty, if anything."""
+        kept = self.support(keep, threshold)
+        if not kept.any():
+            return "no rows"
+        for kind, values in ("group", self.inferred), ("class", y):
+            if values is not None and (lost := set(values.tolist()) - set(values[kept].tolist())):
+                return f"no rows of {kind} {preview(sorted(lost, key=str))}"
+        return None
+
+    def quantile(self, keep: str, share: float) -> float:
+        """Return the threshold that keeps about that share of the unknown rows."""
+        doubt = self.doubt if self.known.all() else self.doubt[~self.known]
+        if share == 1:
+            return math.inf if keep == "certain" else 0.0
+        return float(np.quantile(doubt, share if keep == "certain" else 1 - share))
+
+
+def conformal_cutoff(proba: Floats, group: Ints, confidence_level: float) -> float:
+    """Return the least probability that puts a group in a row's split-conformal set."""
+    rank = math.ceil((len(group) + 1) * confidence_level)
+    if rank > len(group):
+        raise ValueError(
+            f"Conformal sets at confidence_level={confidence_level} need more known rows than the "
+            f"{len(group)} that there are to calibrate on. Record more rows, or lower the level."
+        )
+    return float(np.sort(proba[np.arange(len(group)), group])[-rank])

@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+from fairlearn.adversarial import AdversarialFairnessClassifier
+from fairlearn.metrics import demographic_parity_difference as gap
+from fairlearn.postprocessing import ThresholdOptimizer
+from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient
+from sklearn import config_context
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import fairlearn_partial as fp
+
+
+def reduction(moment=None):
+    return ExponentiatedGradient(LogisticRegression(), moment or DemographicParity(), max_iter=10)
+
+
+def true_gap(model, data):
+    return gap(data.y, model.predict(data.X), sensitive_features=data.sensitive_features)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "keep"),
+    [
+        (reduction(), "certain"),
+        (reduction(fp.SoftDemographicParity()), "certain"),
+        (ThresholdOptimizer(estimator=LogisticRegression()), "certain"),
+        (
+            fp.SoftFairNetClassifier(constraints="demographic_parity", hidden_layer_sizes=8),
+            "certain",
+        ),
+        (reduction(), "weighted"),
+        (reduction(fp.SoftDemographicParity()), "weighted"),
+    ],
+)
+def test_mitigators_work_behind_the_filter(data, estimator, keep):
+    sieve = fp.CertaintyFilter(estimator, threshold=0.55, keep=keep)
+    sieve.fit(data.X, data.y, sensitive_features=data.recorded)
+    assert true_gap(sieve, data) < 0.6 * true_gap(LogisticRegression().fit(data.X, data.y), data)
+    np.testing.assert_array_equal(sieve.predict(data.X), sieve.predict(data.X))
+
+
+def test_the_adversarial_classifier_gets_the_kept_rows_and_their_groups(data):
+    def adversarial():
+        return AdversarialFairnessClassifier(
+            backend="torch", predictor_model=[4], adversary_model=[2], random_state=0
+        )
+
+    sieve = fp.CertaintyFilter(adversarial(), threshold=0.5)
+    X, y, params = sieve.fit_resample(data.X, data.y, data.recorded)
+    by_hand = adversarial().fit(X, y, **params).predict(data.X)
+    np.testing.assert_array_equal(sieve.predict(data.X), by_hand)
+
+
+def test_certainty_weights_the_constraint_and_not_the_error(data):
+    X, y, params = fp.CertaintyFilter(keep="weighted").fit_resample(data.X, data.y, data.recorded)
+    mitigator = reduction(fp.SoftDemographicParity()).fit(X, y, **params)
+    weights, in_a = params["certainty"], params["sensitive_features"] == "A"
+    expected = np.average(y[in_a], weights=weights[in_a]) - np.average(y, weights=weights)
+    assert mitigator.constraints_.gamma(lambda _: y)["+", "all", "A"] == pytest.approx(expected)
+    objective = mitigator.constraints_.default_objective()
+    objective.load_data(X, y, **params)
+    assert objective.gamma(lambda _: 0 * y).item() == pytest.approx(y.mean())
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("in_the_middle", [False, True])
+def test_grid_search_really_filters(data, routing, in_the_middle):
+    if in_the_middle:
+        pipeline = fp.make_pipeline(StandardScaler(), fp.CertaintyFilter(), PCA(), reduction())
+    else:
+        pipeline = make_pipeline(StandardScaler(), fp.CertaintyFilter(estimator=reduction()))
+    assert type(pipeline) is Pipeline
+    keyword = "sensitive_features" if routing else "certaintyfilter__sensitive_features"
+    with config_context(enable_metadata_routing=routing):
+        grid = {"certaintyfilter__threshold": [0.3, 0.5]}
+        search = GridSearchCV(pipeline, grid, cv=2, error_score="raise")
+        search.fit(data.X, data.y, **{keyword: data.recorded})
+        assert len(search.predict(data.X)) == len(data.y)
+    assert len(set(search.cv_results_["mean_test_score"])) == 2
+    sieve = search.best_estimator_[-1]
+    mitigator = sieve.estimator_[-1] if in_the_middle else sieve.estimator_
+    assert mitigator.constraints_.total_samples == round(sieve.share_kept_ * len(data.y)) < 1300
+
+
+def test_a_plain_learner_gets_the_kept_rows_and_their_weights(data):
+    weights, y = np.arange(len(data.y)) % 3, np.where(data.y, "yes", "no")
+    sieve = fp.CertaintyFilter(LogisticRegression(), threshold=0.5)
+    sieve.fit(data.X, y, data.recorded, sample_weight=weights)
+    kept = sieve.get_support(data.X, sensitive_features=data.recorded)
+    by_hand = LogisticRegression().fit(data.X[kept], y[kept], weights[kept])
+    np.testing.assert_allclose(sieve.predict_proba(data.X), by_hand.predict_proba(data.X))
+    assert sieve.score(data.X, y) == by_hand.score(data.X, y)
+
+
+def test_where_it_cannot_filter_it_names_the_remedy(data):
+    groups = {"certaintyfilter__sensitive_features": data.recorded}
+    with pytest.raises(ValueError, match=r"fairlearn_partial\.make_pipeline"):
+        make_pipeline(fp.CertaintyFilter(), LogisticRegression()).fit(data.X, data.y, **groups)
+    with pytest.raises(ValueError, match="No groups were given"):
+        fp.make_pipeline(fp.CertaintyFilter(), LogisticRegression()).fit(data.X, data.y)
+    with pytest.raises(ValueError, match="steps after it"):
+        fp.make_pipeline(StandardScaler(), fp.CertaintyFilter())
+    with pytest.raises(ValueError, match="plain learner"):
+        fp.CertaintyFilter(reduction(), keep="uncertain").fit(data.X, data.y, data.recorded)
+    with pytest.raises(ValueError, match="no such weights"):
+        fp.CertaintyFilter(LogisticRegression(), keep="weighted").fit(data.X, data.y, data.recorded)
+
+
+def test_auto_judges_each_threshold_on_the_whole_population():
+    data = fp.datasets.make_grouped(6000, random_state=2)
+    recorded = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
+    sieve = fp.CertaintyFilter(reduction()).fit(data.X, data.y, recorded)
+    table = sieve.search_.set_index("threshold")
+    assert table.loc[np.inf, "share_kept"] == 1
+    assert table.loc[sieve.threshold_, "gap"] <= table["gap"].min() + 0.01
+    for threshold in table.index[[0, -1]]:
+        fixed = fp.CertaintyFilter(reduction(), threshold=threshold).fit(data.X, data.y, recorded)
+        assert table.loc[threshold, "gap"] == pytest.approx(true_gap(fixed, data), abs=0.04)
+
+
+def test_auto_measures_the_estimators_notion(data):
+    def gaps(**settings):
+        sieve = fp.CertaintyFilter(reduction(EqualizedOdds()), **settings)
+        return sieve.fit(data.X[:600], data.y[:600], data.recorded[:600]).search_["gap"].tolist()
+
+    assert gaps() == gaps(constraints="equalized_odds") != gaps(constraints="demographic_parity")
