@@ -1,6 +1,8 @@
-"""Hide 95% of Adult's `sex`, train four models, and print how fair each really is."""
+"""Hide 95% of Adult's `sex`, train four models, print how fair each really is, and audit one."""
 
 import argparse
+from pathlib import Path
+from typing import Any
 
 from fairlearn.metrics import demographic_parity_difference
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
@@ -16,7 +18,11 @@ import fairlearn_partial as fp
 
 def main() -> None:
     """Run the demonstration."""
-    argparse.ArgumentParser(prog="python -m fairlearn_partial", description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(prog="python -m fairlearn_partial", description=__doc__)
+    parser.add_argument("--html", type=Path, metavar="FILE", help="write the audit's page there")
+    page = parser.parse_args().html
+    if page is not None and (page.is_dir() or not page.parent.is_dir()):
+        parser.error(f"cannot write {page}: pass a file in a folder that exists")
     adult = fp.datasets.load_adult()
     X, X_test, y, y_test, sex, sex_test = train_test_split(
         adult.X, adult.y, adult.sensitive_features, test_size=0.3, random_state=0
@@ -52,6 +58,21 @@ def main() -> None:
         "\nThe true gap is the difference between men's and women's selection rates,\n"
         f"on {len(y_test):,} test rows with everyone's real sex."
     )
+    _audit(X_test, y_test, predictions["Unconstrained"], sex_test, page)
+
+
+def _audit(X: Any, y: Any, y_pred: Any, sex: Any, page: Path | None) -> None:
+    recorded = fp.datasets.hide_groups(sex, 0.05, random_state=1)
+    report = fp.audit(y, y_pred, sensitive_features=recorded, X=X)
+    print(
+        "\nIn practice that column is missing too. With 95% of it hidden, an audit puts the\n"
+        f"unconstrained gap at {report.gap('demographic_parity')}."
+    )
+    if page is None:
+        print("Pass --html FILE for the full report.")
+    else:
+        report.to_html(page, title="Audit of an unconstrained model on Adult")
+        print(f"The full report is in {page}.")
 
 
 if __name__ == "__main__":

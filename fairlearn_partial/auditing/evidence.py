@@ -8,16 +8,27 @@ import numpy as np
 from fairlearn_partial._inputs import Floats, Ints, Mask
 from fairlearn_partial.auditing.intervals import Estimate, Rates, largest_gap, smallest_ratio
 from fairlearn_partial.auditing.proxies import linear_shares
-from fairlearn_partial.groups.features import one_hot
+from fairlearn_partial.auditing.robust import Correction
 from fairlearn_partial.groups.membership import Membership
 from fairlearn_partial.notions import GroupRates, Notion
 
 UNCHECKED = "no known row checks the probabilities"
+_ALIKE = "the probabilities do not tell the groups apart"
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """All that is known of the rows' groups; see `Membership` for the fields."""
+    """All that is known of the rows' groups; see `Membership` for most of the fields.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (n_rows,)
+        The weight of each row.
+    linear : bool
+        Where no row is known, whether to give the linear estimate in place of the weighted one.
+    population : bool
+        Whether intervals are for the population, or for these very rows.
+    """
 
     groups: list[Hashable]
     proba: Floats
@@ -26,6 +37,7 @@ class Evidence:
     chance: Floats
     weights: Floats
     linear: bool = False
+    population: bool = True
 
     @classmethod
     def of(cls, membership: Membership, weights: Floats) -> "Evidence":
@@ -42,8 +54,9 @@ class Evidence:
 
     def take(self, rows: Ints | Mask) -> "Evidence":
         """Return the evidence on some rows, chosen without regard to whether they are known."""
+        at = np.arange(len(self.known))[rows]
         fields = ("proba", "held_out", "known", "chance", "weights")
-        return replace(self, **{field: getattr(self, field)[rows] for field in fields})
+        return replace(self, **{name: getattr(self, name).take(at, axis=0) for name in fields})
 
     def gap(
         self, notion: Notion, y: Ints, y_pred: Floats, confidence_level: float = 0.95
@@ -63,58 +76,59 @@ class Evidence:
         values, cells = intercept + slope * np.asarray(y_pred, float), 2 * y + (y_pred > 0.5)
         return [self.rates(values, events == e, cells) for e in range(len(notion.event_names))]
 
-    def rates(self, values: Floats, counted: Mask, cells: Ints) -> Rates:
-        """Return each group's mean of `values` over the counted rows."""
+    def rates(self, values: Floats, counted: Mask, cells: Ints, *, share: bool = True) -> Rates:
+        """Return each group's mean of `values` over the counted rows.
+
+        `cells` numbers the combinations of label and decision. With `share`, the values are
+        decisions or their chances; without it, any numbers.
+        """
         rows = counted & (self.weights > 0)
-        part, values, cells = self.take(rows), values[rows], cells[rows]
-        w, known, K = part.weights, part.known, len(self.groups)
-        n_known, events = part.proba[known].sum(axis=0).astype(int), np.zeros(len(w), int)
-        nan = np.full(K, np.nan)
-        blank = Rates(self.groups, nan, nan, None, np.eye(K), n_known, int((~known).sum()), [])
-        if not self.checked:
-            if not rows.any():
-                return replace(blank, reasons=["no row counts"] * K)
-            shares = linear_shares(part.proba, w, events) if self.linear else part.proba
-            value = GroupRates(shares, w, events, 1).means(values)[0].clip(0, 1)
-            return replace(blank, value=value, reasons=[UNCHECKED] * K)
+        part = self if rows.all() else self.take(rows)
+        values, cells = values[rows], cells[rows]
+        n_known = (part.known @ part.proba).round().astype(int)
+        nan, unrelated = np.full(len(n_known), np.nan), np.eye(len(n_known))
         reasons = [
-            "" if n else f"no known row of {g!r} counts"
-            for g, n in zip(self.groups, n_known, strict=True)
+            "" if n else f"no known row of {group!r} counts"
+            for group, n in zip(self.groups, n_known, strict=True)
         ]
+        spread, n_unknown = None if share else nan, int((~part.known).sum())
+        blank = Rates(self.groups, nan, nan, spread, unrelated, n_known, n_unknown, reasons)
+        if not rows.any():
+            return replace(blank, reasons=["no row counts"] * len(nan))
+        if not self.checked:
+            value = part._unchecked(values)
+            reasons = [_ALIKE if np.isnan(rate) else UNCHECKED for rate in value]
+            return replace(blank, value=value, reasons=reasons)
         if not n_known.any():
-            return replace(blank, reasons=reasons)
+            return blank
 
-        by_cell = one_hot(cells, cells.max() + 1).T
-        odds = 1 / part.chance - 1
-        hidden, standing = by_cell @ (w * ~known), by_cell @ (w * known * odds)
-        odds = np.where(
-            standing[cells] > 0,
-            odds * (hidden / np.maximum(standing, 1e-300))[cells],
-            (by_cell @ (1.0 * ~known))[cells],
+        correction = Correction(
+            part.proba, part.held_out, part.known, part.chance, part.weights, cells
         )
-        residual = part.proba - part.held_out
-        shares = part.proba + odds[:, None] * residual
-        sums = GroupRates(shares, w, events, 1)
-        value = np.where(n_known > 0, sums.means(values)[0].clip(0, 1), np.nan)
-        mass = np.maximum(sums.mass[0], (w * known) @ part.proba)
-
-        centre = (np.nan_to_num(value) * n_known + 0.5) / (n_known + 1)
-        lever = w[:, None] * (values[:, None] - centre + 1e-9)
-        seen = lever * residual * np.sqrt(odds * (1 + odds))[:, None]
-        guessed = lever * part.proba * np.sqrt(~known * (1 + odds))[:, None]
-        expected = np.diag((~known * (1 + odds)) @ (lever**2 * part.proba)) - guessed.T @ guessed
-        sampling = (lever**2 * part.proba).sum(axis=0)
-        scale = np.sqrt(
-            np.maximum(np.diag(seen.T @ seen) / np.maximum(np.diag(expected), 1e-300), 1)
+        if correction.has_blind_cell(self.known.mean()):
+            reason = "rows with some label and decision never have their group on record"
+            return replace(blank, reasons=[reason] * len(nan))
+        value, size, variance, correlation = correction.estimate(
+            values, n_known, share=share, population=self.population
         )
-        covariance = expected * np.outer(scale, scale) + np.diag(sampling)
-        sd = np.sqrt(np.maximum(np.diag(covariance), 1e-300))
-        size = mass * ((1 / w) @ (lever**2 * part.proba)) / sd**2
-        size = np.where(n_known > 0, size, np.nan)
+        if not share:
+            reasons = [
+                f"one known row of {group!r} shows no spread" if n == 1 else reason
+                for group, n, reason in zip(self.groups, n_known, reasons, strict=True)
+            ]
         return replace(
             blank,
-            value=value,
-            size=size,
-            correlation=covariance / sd / sd[:, None],
+            value=np.where(n_known > 0, value, np.nan),
+            size=np.where([not reason for reason in reasons], size, np.nan),
+            spread=None if share else variance,
+            correlation=correlation,
             reasons=reasons,
         )
+
+    def _unchecked(self, values: Floats) -> Floats:
+        if np.ptp(self.proba, axis=0).max() < 1e-9:  # which would read as a gap of zero
+            return np.full(len(self.groups), np.nan)
+        events = np.zeros(len(values), dtype=int)
+        shares = linear_shares(self.proba, self.weights, events) if self.linear else self.proba
+        means = GroupRates(shares, self.weights, events, 1).means(values)[0]
+        return means.clip(values.min(), values.max())

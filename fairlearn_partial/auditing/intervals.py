@@ -2,11 +2,15 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial._inputs import Floats, Ints, Mask
+
+_NO_RATIO = "a ratio needs a positive denominator and no negative mean"
+_ONE_GROUP = "there is only one group"
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,9 @@ class Rates:
         The unknown rows that count.
     reasons : list of str
         Why a group has no estimate or no interval.
+    ends : ndarray of shape (2, n_groups) or None
+        The lowest and highest rates, where the data fix no more than a range. Intervals then
+        reach outwards from these.
     """
 
     groups: list[Hashable]
@@ -73,32 +80,34 @@ class Rates:
     n_known: Ints
     n_unknown: int
     reasons: list[str]
+    ends: Floats | None = None
 
-    def limits(self, tail: float) -> tuple[Floats, Floats]:
+    @property
+    def span(self) -> Floats:
+        """The lowest and highest rates before sampling error: the ends, or the value twice."""
+        return np.array([self.value, self.value]) if self.ends is None else self.ends
+
+    def limits(self, tail: float) -> Floats:
         """Return the limits that leave `tail` on each side: Wilson's for a share, or Student's."""
+        span, side = self.span, np.array([[-1], [1]])
         if self.spread is not None:
-            margin = -stdtrit(np.maximum(self.n_known - 1, 1), tail) * np.sqrt(
-                self.spread / self.size
-            )
-            return self.value - margin, self.value + margin
+            quantile = -stdtrit(np.maximum(self.n_known - 1, 1), tail)
+            return span + side * quantile * np.sqrt(self.spread / self.size)
         pull = ndtri(tail) ** 2 / self.size
-        centre = (self.value + pull / 2) / (1 + pull)
-        margin = np.sqrt(pull * self.value * (1 - self.value) + pull**2 / 4) / (1 + pull)
-        return np.clip(centre - margin, 0, self.value), np.clip(centre + margin, self.value, 1)
+        margin = np.sqrt(pull * span * (1 - span) + pull**2 / 4)
+        return ((span + pull / 2 + side * margin) / (1 + pull)).round(15).clip(0, 1)
 
     def lowest_differences(self, tail: float) -> Floats:
         """Return the lower limit of each row's group minus each column's, by Newcombe's method."""
-        low, high = self.limits(tail)
-        down, up = (self.value - low)[:, None], high - self.value
-        margin = np.sqrt(np.maximum(down**2 + up**2 - 2 * self.correlation * down * up, 0))
-        return self.value[:, None] - self.value - margin
+        first, down, second, up = self._arms(tail)
+        variance = down**2 + up**2 - 2 * self.correlation * down * up
+        return first - second - np.sqrt(np.maximum(variance, 0))
 
     def lowest_ratios(self, tail: float) -> Floats:
         """Return the r at which the lower limit of a row's group minus r times a column's is 0."""
-        low, high = self.limits(tail)
-        top, down, up = self.value[:, None], (self.value - low)[:, None], high - self.value
-        a, c = self.value**2 - up**2, np.maximum(top**2 - down**2, 0)
-        b = top * self.value - self.correlation * down * up
+        first, down, second, up = self._arms(tail)
+        a, c = second**2 - up**2, np.maximum(first**2 - down**2, 0)
+        b = first * second - self.correlation * down * up
         return c / np.maximum(b + np.sqrt(np.maximum(b**2 - a * c, 0)), 1e-300)
 
     def of(self, k: int, confidence_level: float) -> Estimate:
@@ -115,11 +124,10 @@ class Rates:
     def ratio(self, first: int, second: int, confidence_level: float) -> Estimate:
         """Return one group's rate divided by another's."""
         pair = self.take([first, second])
-        if pair.value[1] == 0 or pair.value.min() < 0:
-            reason = "a ratio needs a positive denominator and no negative mean"
-            return replace(_estimate([pair], np.nan, np.nan, np.nan), reason=reason)
+        if pair.span[1, 1] == 0 or pair.span.min() < 0:
+            return _undefined([pair], _NO_RATIO)
         lowest = pair.lowest_ratios((1 - confidence_level) / 2)
-        high = np.inf if lowest[1, 0] == 0 else 1 / lowest[1, 0]
+        high = np.inf if lowest[1, 0] < 1e-12 else 1 / lowest[1, 0]
         return _estimate([pair], pair.value[0] / pair.value[1], lowest[0, 1], high)
 
     def take(self, groups: Sequence[int]) -> "Rates":
@@ -134,7 +142,24 @@ class Rates:
             correlation=self.correlation[np.ix_(at, at)],
             n_known=self.n_known[at],
             reasons=[self.reasons[k] for k in at],
+            ends=None if self.ends is None else self.ends[:, at],
         )
+
+    def without(self, groups: Mask, reason: str) -> "Rates":
+        """Return the rates with everything about the marked groups left out."""
+        blank = np.where(groups, np.nan, 1)
+        return replace(
+            self,
+            value=self.value * blank,
+            ends=None if self.ends is None else self.ends * blank,
+            n_known=self.n_known * ~groups,
+            reasons=[reason if out else own for out, own in zip(groups, self.reasons, strict=True)],
+        )
+
+    def _arms(self, tail: float) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return the lower ends and their margins as columns, then the upper ones as rows."""
+        (lowest, highest), (low, high) = self.span, self.limits(tail)
+        return lowest[:, None], (lowest - low)[:, None], highest, high - highest
 
 
 def largest_gap(parts: Sequence[Rates], confidence_level: float) -> Estimate:
@@ -145,38 +170,39 @@ def largest_gap(parts: Sequence[Rates], confidence_level: float) -> Estimate:
     """
     tail, shared, pairs = _tails(parts, confidence_level)
     if not pairs.any():
-        return _one_group(parts)
+        return _undefined(parts, _ONE_GROUP)
     low = np.max([part.lowest_differences(shared)[pairs] for part in parts], initial=0)
     high = -np.min([part.lowest_differences(tail)[pairs] for part in parts])
-    return _estimate(parts, float(np.max([np.ptp(part.value) for part in parts])), low, high)
+    return _estimate(parts, np.max([np.ptp(part.value) for part in parts]), low, high)
 
 
 def smallest_ratio(parts: Sequence[Rates], confidence_level: float) -> Estimate:
     """Return the smallest ratio between two groups in any of the parts; see `largest_gap`."""
     tail, shared, pairs = _tails(parts, confidence_level)
     if not pairs.any():
-        return _one_group(parts)
+        return _undefined(parts, _ONE_GROUP)
     ratios = [
-        part.ratio(int(part.value.argmin()), int(part.value.argmax()), confidence_level)
+        part.ratio(int(part.span[0].argmin()), int(part.span[1].argmax()), confidence_level)
         for part in parts
     ]
-    value = float(np.min([ratio.value for ratio in ratios]))
+    value = np.min([ratio.value for ratio in ratios])
     low = np.min([part.lowest_ratios(tail)[pairs] for part in parts])
     high = 1 / np.max([part.lowest_ratios(shared)[pairs] for part in parts], initial=1)
-    estimate = _estimate(parts, value, low, high)
-    return replace(estimate, reason=estimate.reason or max(ratio.reason for ratio in ratios))
+    if any(ratio.reason == _NO_RATIO for ratio in ratios):
+        return _undefined(parts, _NO_RATIO)
+    return _estimate(parts, value, low, high)
 
 
-def _tails(parts: Sequence[Rates], confidence_level: float) -> tuple[float, float, np.ndarray]:
+def _tails(parts: Sequence[Rates], confidence_level: float) -> tuple[float, float, Mask]:
     pairs, tail = ~np.eye(len(parts[0].groups), dtype=bool), (1 - confidence_level) / 2
     return tail, tail / max(len(parts) * pairs.sum() / 2, 1), pairs
 
 
-def _one_group(parts: Sequence[Rates]) -> Estimate:
-    return replace(_estimate(parts, np.nan, np.nan, np.nan), reason="there is only one group")
+def _undefined(parts: Sequence[Rates], reason: str) -> Estimate:
+    return replace(_estimate(parts, np.nan, np.nan, np.nan), reason=reason)
 
 
-def _estimate(parts: Sequence[Rates], value: float, low: float, high: float) -> Estimate:
+def _estimate(parts: Sequence[Rates], value: Any, low: Any, high: Any) -> Estimate:
     """Add the counts, and the reasons of the groups that have one."""
     reasons = dict.fromkeys(reason for part in parts for reason in part.reasons if reason)
     return Estimate(

@@ -24,7 +24,7 @@ def estimate_chance(model: GroupModel, known: Mask, promised: Floats | None) -> 
         return expected
 
     sides = [np.flatnonzero(side) for side in (~known, known)]
-    limit = min(3 * n_rarer, _MAX_ROWS_PER_SIDE)
+    limit = min(2 * n_rarer, _MAX_ROWS_PER_SIDE)
     drawn = [model.rng.permutation(side)[:limit] for side in sides]
     shift = np.log(len(drawn[1]) / len(sides[1]) * len(sides[0]) / len(drawn[0]))
     hints = []

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,13 @@ import pandas as pd
 from fairlearn_partial._inputs import Floats, Ints, Mask, preview
 from fairlearn_partial.groups.chance import estimate_chance
 from fairlearn_partial.groups.clues import MAX_CLASSES, gather_clues
+from fairlearn_partial.groups.features import one_hot, side_by_side, standardise
 from fairlearn_partial.groups.model import N_FOLDS, GroupModel
 from fairlearn_partial.groups.outside import Outside
 from fairlearn_partial.groups.quality import held_out_quality
 from fairlearn_partial.groups.recorded import Recorded
+
+Guessing: TypeAlias = Literal["strict", "lenient", "shares"]
 
 MIN_KNOWN = N_FOLDS
 _MIN_TO_RULE_OUT = 30
@@ -22,7 +25,17 @@ _MIN_TO_RULE_OUT = 30
 
 @dataclass(frozen=True)
 class Inference:
-    """Everything that bears on the groups; see `read_membership` for the fields."""
+    """Everything that bears on the groups; see `read_membership` for most of the fields.
+
+    Attributes
+    ----------
+    scores : ndarray of shape (n_rows, n_scores) or None
+        Numbers that will be averaged by group, on which the group model is conditioned too.
+    guessing : {"strict", "lenient", "shares"}
+        "strict" refuses groups and labels with too few known rows; the others leave it to the
+        caller to report them. "shares" fits no model, and gives every row the groups' shares among
+        the known rows of its stratum. "lenient" takes those too where the model does worse.
+    """
 
     X: Any
     y: pd.Series | None
@@ -33,6 +46,8 @@ class Inference:
     group_model: Any
     rng: np.random.Generator
     n_jobs: int | None
+    scores: Floats | None = None
+    guessing: Guessing = "strict"
 
     def proba(self, counted: Mask | None) -> tuple[Floats, dict[str, float] | None]:
         """Return probabilities, before known rows overrule them, and their held-out quality."""
@@ -49,10 +64,9 @@ class Inference:
             return proba, quality
 
         if self._has_enough_known or self.outside is None or self.outside.given.sum() < 2:
-            self._check_known()
-            self._check_intersections()
-            self._check_labels_covered(pending if counted is None else pending & counted)
-            filled, own_quality = self._learn(self._teachers, self._column_hints())
+            filled, own_quality = self._from_known(
+                pending if counted is None else pending & counted
+            )
             quality = quality or own_quality
         else:
             rows = np.flatnonzero(self.outside.given)
@@ -66,6 +80,8 @@ class Inference:
         known = self.recorded.group >= 0
         if known.all() or not known.any():
             return known.astype(float)
+        if self.guessing == "shares":
+            return np.full(len(known), known.mean()) if promised is None else promised
         return estimate_chance(replace(self._model, classifier=None), known, promised)
 
     def spread(self) -> Floats | None:
@@ -81,6 +97,13 @@ class Inference:
         clues = gather_clues(
             self.X, self.y, self.strata, self.weights, self.recorded, self.group_model
         )
+        if self.scores is not None:
+            extra = standardise(self.scores).clip(-4, 4).astype(clues.context.dtype)
+            columns, context = (
+                side_by_side([block[:, :-1], extra, block[:, -1:]])
+                for block in (clues.columns, clues.context)
+            )
+            clues = replace(clues, columns=columns, context=context)
         return GroupModel(clues, self.group_model, self.rng, self.n_jobs)
 
     @cached_property
@@ -98,9 +121,37 @@ class Inference:
     def _examples(self, known: Mask) -> tuple[Ints, Floats]:
         return np.flatnonzero(known), np.eye(len(self.recorded.cells))[self.recorded.group[known]]
 
-    def _learn(self, known: Mask, hints: list[Floats]) -> tuple[Floats, dict[str, float]]:
+    def _from_known(self, needed: Mask) -> tuple[Floats, dict[str, float] | None]:
+        counts, strict = self._count(self._teachers), self.guessing == "strict"
+        if strict or np.count_nonzero(counts) < 2:
+            self._check_known()
+        self._check_intersections()
+        if strict:
+            self._check_labels_covered(needed)
+        if self.guessing != "shares" and (counts >= MIN_KNOWN).sum() >= 2:
+            return self._learn(self._teachers, self._column_hints())
+        return self._shares(self._teachers)[0], None
+
+    def _shares(self, known: Mask) -> tuple[Floats, float]:
+        """Return the groups' shares in each row's stratum, and their leave-one-out log loss."""
+        strata = np.zeros(len(self.weights), int) if self.strata is None else self.strata
+        (rows, targets), weights = self._examples(known), self.weights[known]
+        weights = weights / weights.mean()
+        counts = one_hot(strata[rows], strata.max() + 1).T @ (weights[:, None] * targets)
+        counts += counts.sum(axis=0) / counts.sum()  # one more row, with the overall shares
+        totals = counts.sum(axis=1)
+        own = counts[strata[rows], self.recorded.group[rows]]
+        log_loss = -np.log((own - weights) / (totals[strata[rows]] - weights)).mean()
+        return (counts / totals[:, None])[strata], log_loss
+
+    def _learn(self, known: Mask, hints: list[Floats]) -> tuple[Floats, dict[str, float] | None]:
         proba = self._model.predict(*self._examples(known), hints)
-        return proba, held_out_quality(proba[known], self.recorded.group[known])
+        quality = held_out_quality(proba[known], self.recorded.group[known])
+        if self.guessing != "strict":
+            shares, log_loss = self._shares(known)
+            if log_loss < quality["log_loss"]:
+                return shares, None
+        return proba, quality
 
     def _can_recalibrate(self, outside: Outside) -> bool:
         known = self._teachers & outside.given

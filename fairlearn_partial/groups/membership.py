@@ -20,7 +20,7 @@ from fairlearn_partial._inputs import (
     read_weights,
 )
 from fairlearn_partial.groups.classifiers import check_classifier, class_proba
-from fairlearn_partial.groups.inference import Inference
+from fairlearn_partial.groups.inference import Guessing, Inference
 from fairlearn_partial.groups.outside import Outside, align, read_outside
 from fairlearn_partial.groups.recorded import Recorded, read_recorded
 
@@ -75,13 +75,16 @@ def read_membership(
     ensemble: bool = False,
     measuring: bool = False,
     known_proba: Any = None,
+    scores: Floats | None = None,
+    guessing: Guessing = "strict",
 ) -> Membership:
     """Read the groups, and estimate those that are not known.
 
     Most arguments are those of `estimate_group_proba`. `strata` numbers the sets of rows within
     which groups will be compared, `counted` marks the rows that will be compared at all, and
     `ensemble` asks for members. `measuring` asks for what an interval needs, including each row's
-    chance of being known, which `known_proba` may bring.
+    chance of being known, which `known_proba` may bring. For `scores` and `guessing`, see
+    `Inference`.
     """
     n_rows = count_rows(X)
     y = None if y is None else read_column(y, n_rows, "y")
@@ -98,8 +101,9 @@ def read_membership(
         outside, group_model = _ask(group_model, X, n_rows), None
     recorded = _read_groups(sensitive_features, outside, n_rows, missing_values)
 
+    rng = make_rng(random_state)
     inference = Inference(
-        X, y, weights, strata, recorded, outside, group_model, make_rng(random_state), n_jobs
+        X, y, weights, strata, recorded, outside, group_model, rng, n_jobs, scores, guessing
     )
     proba, quality = inference.proba(counted)
     spread = inference.spread() if ensemble else None

@@ -1,0 +1,117 @@
+"""Measure a model's fairness on the true groups."""
+
+from dataclasses import replace
+from typing import Any
+
+from fairlearn_partial._inputs import Seed, check_choice
+from fairlearn_partial.auditing.metrics import read_outcomes
+from fairlearn_partial.auditing.reading import count_predictions, gather_evidence, read_level
+from fairlearn_partial.auditing.report import AuditReport
+
+
+def audit(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sensitive_features: Any = None,
+    group_proba: Any = None,
+    X: Any = None,
+    y_score: Any = None,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    known_proba: Any = None,
+    group_model: Any = None,
+    missing_values: Any = None,
+    infer_groups: bool = True,
+    scope: str = "population",
+    confidence_level: float = 0.95,
+    n_jobs: int | None = None,
+    random_state: Seed = 0,
+) -> AuditReport:
+    """Estimate how any model's predictions differ between the true groups, with intervals.
+
+    With some rows known, the estimates are cross-fitted and doubly robust. Who is known may depend
+    on X, the label and the prediction, but beyond those not on the group. With all rows known, the
+    values are `MetricFrame`'s. With probabilities only, there are no intervals.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_rows,) or None
+        Classes, or a continuous outcome. Selection rates need none.
+    y_pred : array-like of shape (n_rows,)
+        Decisions, or continuous predictions. Numbers count as continuous if some are not whole, or
+        if more than 20 differ.
+    sensitive_features, group_proba
+        The groups, as in `estimate_group_proba`.
+    X : array-like, data frame or sparse matrix of shape (n_rows, n_features), default=None
+        Whatever may tell of a row's group, or of whether it is known. Without it, the intervals are
+        about those of the known rows alone.
+    y_score : array-like of shape (n_rows,), default=None
+        A score, or any other number, whose group means are wanted as `mean_score`.
+    pos_label : label, default=None
+        The positive class, unless the classes are 0 and 1, -1 and 1, or booleans.
+    sample_weight : array-like of shape (n_rows,), default=None
+        Sampling weights, whose scale does not matter. They are not counts of repeated rows.
+    known_proba : array-like of shape (n_rows,), default=None
+        Each row's chance of being known, such as a plan's. By default it is estimated. It is
+        corrected if the data contradict it, as when some of those asked did not answer.
+    group_model, missing_values
+        As in `estimate_group_proba`.
+    infer_groups : bool, default=True
+        If False, no group model is fitted, and the report gives worst-case bounds.
+    scope : {"population", "rows"}, default="population"
+        Whether the intervals are for the population that the rows were drawn from, or for these
+        very rows. The latter shrink to nothing once every row is known.
+    confidence_level : float, default=0.95
+        The level of the two-sided intervals.
+    n_jobs : int, default=None
+        The number of learners fitted at a time.
+    random_state : int, Generator, RandomState or None, default=0
+        Draws the folds and seeds the learners.
+
+    Returns
+    -------
+    AuditReport
+
+    Examples
+    --------
+    >>> import fairlearn_partial as fp
+    >>> data = fp.datasets.make_grouped(2000, random_state=0)
+    >>> groups = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
+    >>> report = fp.audit(data.y, data.X[:, 0] > 0, sensitive_features=groups, X=data.X)
+    >>> gap = report.gap("demographic_parity")
+    >>> 0.4 < gap.low < gap.value < gap.high < 0.7
+    True
+    """
+    level = read_level(confidence_level)
+    check_choice(scope, "scope", ("population", "rows"))
+    if not infer_groups and (group_proba is not None or group_model is not None):
+        raise ValueError("infer_groups is False. Leave out group_proba and group_model.")
+    n_rows = count_predictions(
+        y_pred,
+        y_true=y_true,
+        X=X,
+        sensitive_features=sensitive_features,
+        group_proba=group_proba,
+        y_score=y_score,
+        sample_weight=sample_weight,
+        known_proba=known_proba,
+    )
+    outcomes = read_outcomes(y_true, y_pred, y_score, pos_label, n_rows)
+    membership, evidence = gather_evidence(
+        outcomes,
+        X,
+        infer=infer_groups,
+        sensitive_features=sensitive_features,
+        group_proba=group_proba,
+        sample_weight=sample_weight,
+        known_proba=known_proba,
+        group_model=group_model,
+        missing_values=missing_values,
+        n_jobs=n_jobs,
+        random_state=random_state,
+    )
+    inferred = infer_groups or evidence.known.all()
+    method = "weighted" if not evidence.checked else "doubly_robust" if inferred else "bounds"
+    evidence = replace(evidence, population=scope == "population")
+    return AuditReport(membership, evidence, outcomes, level, method, bool(inferred))

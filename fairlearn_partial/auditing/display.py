@@ -1,0 +1,171 @@
+"""Show an audit as text, in a notebook, or as a page."""
+
+import base64
+import io
+import textwrap
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fairlearn_partial.auditing.evidence import UNCHECKED, Evidence
+from fairlearn_partial.auditing.plots import panel_sizes, plot_calibration, title
+
+if TYPE_CHECKING:
+    from fairlearn_partial.auditing.report import AuditReport
+
+BOUNDS_ONLY = "bounds have no single value"
+
+_METHODS = {
+    "weighted": "Weighted estimates, which count each row by its probabilities. They understate a "
+    "gap if the group bears on the outcome in ways that the probabilities miss.",
+    "linear": "Linear estimates, which regress the outcome on the probabilities. They overstate a "
+    "gap if what the probabilities came from bears on the outcome directly.",
+    "sharp": "Sharp bounds for these rows, which assume only calibrated probabilities.",
+    "worst": "Worst-case bounds for these rows, which hold whoever the unknown rows are.",
+}
+
+
+def calibration(evidence: Evidence, fitted: bool, min_count: int) -> pd.DataFrame:
+    """Return the known rows' mean probability and share of each group, in ten bands."""
+    known = evidence.take(evidence.known & fitted)
+    n_groups = len(known.groups)
+    rows = pd.DataFrame({"predicted": known.held_out.ravel(), "observed": known.proba.ravel()})
+    band = np.minimum(10 * known.held_out, 9).astype(int) + 10 * np.arange(n_groups)
+    bands = rows.groupby(band.ravel())
+    table = bands.mean().assign(n_known=bands.size())
+    table.insert(0, "group", [known.groups[k] for k in table.index // 10])
+    return table[table["n_known"] >= min_count].reset_index(drop=True)
+
+
+def as_text(report: "AuditReport") -> str:
+    """Return the tables of rates and gaps, with what they rest on."""
+    blocks = [textwrap.fill(" ".join(_summary(report)), 100)]
+    for table in (report.estimates, report.gaps):
+        cells = table[["n_known", "n_unknown"]].map("{:,}".format)
+        cells.insert(0, "estimate", [_figure(row) for row in table.itertuples()])
+        blocks.append(
+            cells.rename_axis([None] * table.index.nlevels)
+            .rename_axis(columns=table.index.names[0])
+            .to_string()
+        )
+    return "\n\n".join([*blocks, "\n".join(_notes(report))]).rstrip()
+
+
+def as_notebook(report: "AuditReport") -> str:
+    """Return the same as a piece of HTML."""
+    return _render("notebook.html", report)
+
+
+def as_page(report: "AuditReport", heading: str, reference: Hashable) -> str:
+    """Return a page with the tables, plots, assumptions and calibration."""
+    evidence, n_metrics = report._evidence, len(report.metrics)
+    incomplete = not evidence.known.all()
+    others = ["bounds"] * incomplete if evidence.checked else ["weighted", "linear", "bounds"]
+    gaps = report.gaps.index[report.gaps["low"].notna() & incomplete & evidence.checked]
+    curves = [report.sensitivity(name) for name in gaps[:2]]
+    size = panel_sizes(n_metrics, len(report.groups))
+    return _render(
+        "page.html",
+        report,
+        heading=heading,
+        reference=reference,
+        comparisons=report.compare(reference),
+        others=[(_method(r), r) for r in map(report.using, others) if r.method != report.method],
+        assumptions=_assumptions(report),
+        some_known=evidence.checked and incomplete,
+        quality=report._membership.quality,
+        rates_plot=_image(size, lambda axes: report.plot(ax=axes), n_metrics),
+        curves=[(curve, _image((5.4, 3.2), curve.plot)) for curve in curves],
+        calibration_plot=len(report.calibration)
+        and _image((6, 3.6), lambda ax: plot_calibration(report.calibration, ax)),
+    )
+
+
+def _summary(report: "AuditReport") -> list[str]:
+    known = report._evidence.known
+    counts = f"{len(known):,} rows, of which {known.sum():,} have their group on record."
+    unchecked = (
+        [] if known.any() else ["Nothing can check the probabilities, so there are no intervals."]
+    )
+    return [counts, *unchecked, _method(report)]
+
+
+def _method(report: "AuditReport") -> str:
+    evidence = report._evidence
+    if report.method == "bounds":
+        return _METHODS["worst" if evidence.checked else "sharp"]
+    if report.method in _METHODS:
+        return _METHODS[report.method]
+    kind = "Observed rates" if evidence.known.all() else "Doubly robust estimates"
+    scope = "the population that the rows come from" if evidence.population else "these rows"
+    return f"{kind}, with {100 * report.confidence_level:g}% intervals for {scope}."
+
+
+def _assumptions(report: "AuditReport") -> list[str]:
+    evidence = report._evidence
+    some = evidence.checked and not evidence.known.all()
+    robust = some and report.method == "doubly_robust"
+    statements = {
+        "Rows are independent, and the model was not trained or chosen on them.": True,
+        "The recorded groups are right.": evidence.checked,
+        "The unknown rows belong to the groups shown, and to no other.": some,
+        "Whether a row's group is on record may depend on its features, label and prediction, but "
+        "beyond those not on the group itself. The data cannot test this.": robust,
+        "Either the group model or the chances of being on record are about right.": robust,
+        "Those chances are taken to differ by label and decision at most.": (
+            robust and np.ptp(evidence.chance) == 0
+        ),
+        "The probabilities are calibrated. No known row confirms it.": not evidence.checked,
+        "A gap's interval holds over all groups at once; every other interval holds singly.": (
+            report.method == "doubly_robust"
+        ),
+    }
+    return [statement for statement, applies in statements.items() if applies]
+
+
+def _notes(report: "AuditReport") -> list[str]:
+    """Return why figures are missing, unless the summary says so."""
+    reasons = report.estimates["reason"].droplevel("group")
+    notes = (
+        f"{title(metric)}: {reason}."
+        for metric, reason in reasons.items()
+        if reason not in ("", UNCHECKED, BOUNDS_ONLY)
+    )
+    return list(dict.fromkeys(notes))
+
+
+def _figure(row: Any) -> str:
+    def number(value: float) -> str:
+        return f"{value:,.3f}" if abs(value) < 1000 else f"{value:,.0f}"
+
+    value = "" if np.isnan(row.value) else number(row.value)
+    ends = "" if np.isnan(row.low) else f"[{number(row.low)}, {number(row.high)}]"
+    return f"{value} {ends}".strip() or "no estimate"
+
+
+def _image(size: tuple[float, float], draw: Callable[[Any], Any], n_panels: int = 1) -> str:
+    """Return a drawing as a data address, without touching pyplot."""
+    from matplotlib.figure import Figure
+
+    figure, picture = Figure(size, layout="constrained"), io.BytesIO()
+    draw(figure.subplots(1, n_panels))
+    figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
+
+
+def _render(template: str, report: "AuditReport", **context: Any) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("fairlearn_partial", "auditing"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"figure": _figure, "heading": title}
+    return environment.get_template(template).render(
+        report=report, summary=_summary(report), notes=_notes(report), **context
+    )

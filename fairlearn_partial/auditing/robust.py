@@ -1,0 +1,104 @@
+"""The doubly robust estimate of group means, and its precision."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairlearn_partial._inputs import Floats, Ints, Mask
+from fairlearn_partial.groups.features import one_hot
+from fairlearn_partial.notions import GroupRates
+
+_TINY = 1e-100
+_MISSED_BEYOND_CHANCE = 12
+
+
+@dataclass(frozen=True)
+class Correction:
+    """Corrects the unknown rows' probabilities by the errors made on the known rows.
+
+    Each known row stands for as many unknown ones as its odds of being unknown. The result is right
+    if either the probabilities or those odds are. See `Evidence` for the fields.
+    """
+
+    proba: Floats
+    held_out: Floats
+    known: Mask
+    chance: Floats
+    weights: Floats
+    cells: Ints
+
+    def has_blind_cell(self, share_known: float) -> bool:
+        """Return whether a cell lacks known rows by more than chance."""
+        expected = self._sum(~self.known) * share_known
+        return bool(((self._sum(self.known) == 0) & (expected > _MISSED_BEYOND_CHANCE)).any())
+
+    def estimate(
+        self, values: Floats, n_known: Ints, *, share: bool, population: bool
+    ) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return the `value`, `size`, `spread` and `correlation` of `Rates`."""
+        w, proba = self.weights, self.proba
+        rates = GroupRates(self._shares(), w, np.zeros(len(w), dtype=int), 1)
+        value, mass = rates.means(values)[0].clip(values.min(), values.max()), rates.mass[0]
+
+        centre = np.nan_to_num(value)
+        if share:  # At 0 or 1, the rows on one side would seem not to matter.
+            centre = (centre * n_known + 0.5) / (n_known + 1)
+        distance = values[:, None] - centre + 1e-12
+        squares = distance**2 * proba
+        covariance = np.diag(w**2 @ squares) * population + self._doubt(w[:, None] * distance)
+        sd = np.sqrt(covariance.diagonal() + _TINY)
+        spread = w @ squares / (w @ proba + _TINY) * n_known / np.maximum(n_known - 1, 1)
+        return value, mass * (w @ squares) / sd**2, spread, covariance / sd / sd[:, None]
+
+    @cached_property
+    def _odds(self) -> Floats:
+        """The odds of being unknown, scaled so that in each cell known rows stand for the rest.
+
+        That takes care of chances that depend on the label or the decision. A cell with no known
+        row is as uncertain as if it had one.
+        """
+        odds = 1 / self.chance - 1
+        standing = self._sum(self.weights * self.known * odds)
+        scale = self._sum(self.weights * ~self.known) / (standing + _TINY)
+        return np.where(
+            standing[self.cells] > 0, odds * scale[self.cells], self._sum(~self.known)[self.cells]
+        )
+
+    def _shares(self) -> Floats:
+        """Return each row's signed share in each group."""
+        if self.known.all():
+            return self.proba
+        change = self._odds[:, None] * (self.proba - self.held_out)
+        # A cell's unknown rows cannot lose more of a group than they hold.
+        held = self._sum((self.weights * ~self.known)[:, None] * self.proba)
+        lost = -self._sum(self.weights[:, None] * change)
+        return (
+            self.proba
+            + change * np.where(lost > held, held / np.maximum(lost, _TINY), 1)[self.cells]
+        )
+
+    def _doubt(self, lever: Floats) -> Floats:
+        """Return the covariance that not knowing adds to the groups' sums of `lever`.
+
+        Each variance is the larger of what the probabilities expect and what the known rows show.
+        The first alone is too small for an overconfident model, and the second whenever the few
+        known rows happen to hold none of the rare, large errors.
+        """
+        known, odds = self.known, self._odds
+        if known.all():
+            return np.zeros((lever.shape[1],) * 2)
+        stretched = lever * np.sqrt(~known * (1 + odds))[:, None]
+        guessed = stretched * self.proba
+        expected = np.diag(np.einsum("nk,nk->k", stretched, guessed)) - guessed.T @ guessed
+        missed = (lever * (self.proba - self.held_out))[known]
+        seen = (odds * (1 + odds))[known] @ missed**2
+        scale = np.sqrt(np.maximum(seen / np.maximum(expected.diagonal(), _TINY), 1))
+        return expected * np.outer(scale, scale)
+
+    def _sum(self, values: Floats | Mask) -> Floats:
+        return self._by_cell @ values.astype(float, copy=False)
+
+    @cached_property
+    def _by_cell(self) -> Floats:
+        return one_hot(self.cells, self.cells.max() + 1).T
