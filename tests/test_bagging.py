@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 import fairlearn_partial as fp
@@ -62,3 +64,16 @@ def test_a_failed_fit_leaves_nothing_fitted(data):
         ensemble.fit(data.X, pd.Series([None] * 1500))
     with pytest.raises(NotFittedError):
         ensemble.predict(data.X)
+
+
+@pytest.mark.parametrize("n_groups", [2, 3])
+@pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array])
+def test_the_default_members_predict_as_they_would_one_by_one(n_groups, wrap):
+    data = fp.datasets.make_grouped(300, n_groups=n_groups, random_state=0)
+    together, singly = (
+        fp.BaggedGroupClassifier(member, 3, random_state=0)
+        .fit(wrap(data.X), data.sensitive_features)
+        .predict_member_proba(wrap(data.X))
+        for member in (None, LogisticRegression(max_iter=1000))
+    )
+    assert_allclose(together, singly)

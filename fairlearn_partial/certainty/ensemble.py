@@ -22,7 +22,7 @@ from fairlearn_partial.groups.classifiers import (
 from fairlearn_partial.groups.ensembles import GroupEnsembleMixin
 from fairlearn_partial.groups.features import FeatureEncoder
 
-_CHUNK_ROWS = 20_000
+_CHUNK_ROWS = 10_000
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ from fairlearn_partial.groups.classifiers import take_rows
 from fairlearn_partial.groups.membership import read_membership
 from fairlearn_partial.notions import read_notion
 
-_GAP_TOLERANCE = 0.01
+_GAP_TOLERANCE = 0.005
 
 
 def _estimator_has(method: str) -> Callable[[Any], bool]:
@@ -53,7 +53,7 @@ class CertaintyFilter(BaseEstimator):
     threshold : float or "auto", default="auto"
         A row is certain below this many nats. With an estimator, "auto" tries keeping 20% to 100%
         of the unknown rows, and takes the most accurate choice whose gap on the whole population
-        is within 0.01 of the smallest. Without one, it is the unknown rows' median.
+        is within 0.005 of the smallest. Without one, it is the unknown rows' median.
     keep : {"certain", "uncertain", "weighted"}, default="certain"
         "uncertain" hands on no groups. "weighted" keeps every row, and weights it in the
         constraint by ``1 - entropy / ln K``.

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from joblib import Parallel, delayed
+from scipy.special import softmax
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Tags
@@ -19,7 +20,7 @@ from fairlearn_partial.groups.classifiers import (
     take_rows,
 )
 from fairlearn_partial.groups.ensembles import GroupEnsembleMixin, bootstrap
-from fairlearn_partial.groups.features import FeatureEncoder
+from fairlearn_partial.groups.features import FeatureEncoder, Matrix
 
 
 class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
@@ -122,7 +123,10 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
         ndarray of shape (n_rows, n_estimators, n_groups)
         """
         X = check_features(self, X, reset=False)
-        inputs = X if self.encoder_ is None else for_model(self.encoder_.transform(X), X)
+        inputs = X if self.encoder_ is None else self.encoder_.transform(X)
+        if self.estimator is None:
+            return _logistic_proba(self.estimators_, inputs)
+        inputs = inputs if self.encoder_ is None else for_model(inputs, X)
         return np.stack([class_proba(member, inputs) for member in self.estimators_], axis=1)
 
     def __sklearn_tags__(self) -> Tags:
@@ -134,3 +138,13 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
 def _fit_member(member: Any, inputs: Any, group: Ints, seed: int) -> Any:
     sample = bootstrap(group, np.random.default_rng(seed))
     return seeded_clone(member, seed, replace=True).fit(take_rows(inputs, sample), group[sample])
+
+
+def _logistic_proba(members: list[LogisticRegression], inputs: Matrix) -> Floats:
+    """Return what the members' `predict_proba` would, from one matrix product."""
+    coef = np.stack([member.coef_ for member in members], axis=1)
+    logits = (coef.reshape(-1, coef.shape[2]) @ inputs.T).reshape(*coef.shape[:2], -1)
+    logits += np.stack([member.intercept_ for member in members], axis=1)[..., None]
+    if len(logits) == 1:  # of the second of two groups
+        logits = np.concatenate([np.zeros_like(logits), logits])
+    return softmax(logits, axis=0).T
