@@ -73,6 +73,7 @@ class SoftFairLoss(nn.Module):
         self._tables: dict[tuple, tuple[Tensor | None, Tensor]] = {}
         self._n_rows = 0
         self._mass: Tensor | float = 0.0
+        self._backlog: Tensor | float = 0.0
         self._rates: Tensor | None = None
 
     def forward(
@@ -126,11 +127,14 @@ class SoftFairLoss(nn.Module):
             by_prior = expected[:, 1:].sum(dim=2, keepdim=True) * self.group_prior.to(mass)[:, None]
             expected = torch.cat([expected[:, :1], by_prior], dim=1)
         sums = torch.tensordot(counts * scores, shares, dims=([0], [0]))
-        rates = self._running(sums / expected.clamp(min=_TINY))
+        rates = sums / expected.clamp(min=_TINY)
 
-        highest = rates.masked_fill(~filled, -torch.inf).max(dim=2).values
-        lowest = rates.masked_fill(~filled, torch.inf).min(dim=2).values
-        gaps = (highest - lowest).clamp(min=0).sum(dim=0)
+        if self._is_running:
+            estimate, urgency = self._update(rates.detach())
+            moved = _spread(rates, urgency, filled)
+            gaps = _spread(estimate, estimate, filled) + (moved - moved.detach())
+        else:
+            gaps = _spread(rates, rates, filled)
         halved = logits.shape[1:].numel() > 2 and self.notion.averages == "prediction"
         return gaps @ self._part_weights(filled.any(dim=2).any(dim=0)).to(gaps) / (1 + halved)
 
@@ -163,21 +167,34 @@ class SoftFairLoss(nn.Module):
         weights = (weights + _TINY) * present
         return weights / weights.sum().clamp(min=_TINY)
 
+    @property
+    def _is_running(self) -> bool:
+        return self.training and self.momentum < 1
+
     def _expected(self, mass: Tensor, n_rows: int) -> Tensor:
         """Return each cell's weight in a typical batch of this size."""
-        if not self.training or self.momentum == 1:
+        if not self._is_running:
             return mass
         self._n_rows += n_rows
         self._mass = self._mass + mass.detach()
         return self._mass * (n_rows / self._n_rows)
 
-    def _running(self, rates: Tensor) -> Tensor:
-        """Return the running rates, with the gradient of the batch's."""
-        if not self.training:
-            return rates
-        batch = rates.detach()
-        self._rates = batch if self._rates is None else self._rates.lerp(batch, self.momentum)
-        return rates + (self._rates - batch)
+    def _update(self, rates: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the running rates, and the same with their backlog.
+
+        Pushing whichever group is ahead leaves it ahead on average, since the cross-entropy pulls
+        it back faster than the others. The backlog, a capped sum over time, makes up for that.
+        """
+        self._rates = rates if self._rates is None else self._rates.lerp(rates, self.momentum)
+        self._backlog = (self._backlog + 0.15 * self.momentum * rates).clamp(-0.1, 0.1)
+        return self._rates, self._rates + self._backlog
+
+
+def _spread(rates: Tensor, order: Tensor, filled: Tensor) -> Tensor:
+    """Return the rate of the last group in `order` minus the first, summed over comparisons."""
+    last = order.masked_fill(~filled, -torch.inf).argmax(dim=2, keepdim=True)
+    first = order.masked_fill(~filled, torch.inf).argmin(dim=2, keepdim=True)
+    return (rates.gather(2, last) - rates.gather(2, first)).sum(dim=(0, 2))
 
 
 class CrossEntropy(nn.Module):
