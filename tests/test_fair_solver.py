@@ -196,7 +196,7 @@ def test_every_class_of_several_meets_the_gap(notion):
         difference(y == c, decisions == c, sensitive_features=TRAIN.sensitive_features)
         for c in range(3)
     ]
-    assert max(gaps) == pytest.approx(fair.gap_.value)
+    assert (fair.gap_.value, fair.gap_.n_known) == (pytest.approx(max(gaps)), 6000)
     assert max(gaps) <= 0.03 < 0.6 < fair.accuracy_
 
 
@@ -241,7 +241,7 @@ def test_a_refusal_says_how_many_known_rows_would_do():
         certify(300)
     more = int(re.search(r"About ([\d,]+) more", str(refusal.value))[1].replace(",", ""))
     assert 1000 < more < 20_000
-    assert certify(300 + more).gap_.value < 0.08
+    assert certify(300 + more).gap_.high <= 0.08
 
 
 def test_probabilities_alone_certify_nothing():

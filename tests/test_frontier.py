@@ -83,7 +83,7 @@ def test_a_fixed_selection_rate():
 
 def test_moving_the_cutoff_does_worse(frontier):
     cutoffs = frontier.cutoffs
-    np.testing.assert_allclose(cutoffs["selection_rate"], np.arange(1, 20) / 20, atol=0.03)
+    np.testing.assert_allclose(cutoffs["selection_rate"][2:-2], np.arange(1, 20) / 20, atol=0.03)
     assert cutoffs["accuracy"][cutoffs["gap"] < 0.15].max() < frontier.table["accuracy"].min()
 
 
@@ -101,5 +101,6 @@ def test_several_classes_and_probabilities_alone():
 def test_plot_and_text(frontier):
     cutoffs, models = frontier.plot(Figure().subplots()).lines
     np.testing.assert_array_equal(models.get_xydata(), frontier.table[["gap", "accuracy"]])
-    np.testing.assert_array_equal(cutoffs.get_xydata(), frontier.cutoffs[["gap", "accuracy"]])
+    assert (np.diff(cutoffs.get_xydata(), axis=0) >= 0).all()
+    assert cutoffs.get_ydata()[-1] == frontier.cutoffs["accuracy"].max()
     assert len(repr(frontier).splitlines()) == 21

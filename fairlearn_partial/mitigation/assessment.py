@@ -18,13 +18,17 @@ from fairlearn_partial.mitigation.task import Task
 
 @dataclass(frozen=True)
 class Assessor:
-    """The rows on which a solver's answers are measured: its own, or others `held_out`."""
+    """The rows on which a solver's answers are measured: its own, or others `held_out`.
+
+    `quality` is that of the group model, and `level` the confidence level of each interval.
+    """
 
     solver: Solver
     task: Task
     evidence: Evidence
     quality: dict[str, float] | None
     held_out: bool
+    level: float
     _scores: dict[Fit, Floats] = field(default_factory=dict)
 
     @cached_property
@@ -43,26 +47,29 @@ class Assessor:
             self._scores[fit] = log_odds(fit.model, self._features)
         return self._scores.get(fit, fit.scores)
 
-    def disparity(self, decisions: Ints, level: float = 0.95) -> tuple[Estimate, Estimate]:
+    def disparity(self, decisions: Ints) -> tuple[Estimate, Estimate]:
         """Return the gap and the ratio on the true groups.
 
         With no known row, each is the worse of the weighted and the linear estimate.
         """
-        readings = [self.evidence]
+        readings, known = [self.evidence], self.evidence.known
         if not self.evidence.checked:
             readings.append(replace(self.evidence, linear=True))
         rates = [self.solver.goal.rates(self.task, evidence, decisions) for evidence in readings]
-        return (
-            max((largest_gap(parts, level) for parts in rates), key=attrgetter("value")),
-            min((smallest_ratio(parts, level) for parts in rates), key=attrgetter("value")),
-        )
+        gap = max((largest_gap(parts, self.level) for parts in rates), key=attrgetter("value"))
+        ratio = min((smallest_ratio(parts, self.level) for parts in rates), key=attrgetter("value"))
+        if len(self.task.classes) == 2:
+            return gap, ratio
+        # Each row takes part in a comparison for every class, and would be counted as often.
+        counts: dict[str, Any] = {"n_known": int(known.sum()), "n_unknown": int((~known).sum())}
+        return replace(gap, **counts), replace(ratio, **counts)
 
-    def accuracy(self, decisions: Ints, level: float) -> Estimate:
+    def accuracy(self, decisions: Ints) -> Estimate:
         """Return the accuracy with its interval, as the rate of one group that holds everybody."""
         ones, right = np.ones((len(decisions), 1)), 1 * (decisions == self.task.y)
         known = np.ones(len(decisions), dtype=bool)
         everybody = Evidence(["all"], ones, ones, known, ones[:, 0], self.task.weights)
-        return everybody.rates(1.0 * right, known, right).of(0, level)
+        return everybody.rates(1.0 * right, known, right).of(0, self.level)
 
     @cached_property
     def _features(self) -> Any:

@@ -12,7 +12,7 @@ _SHARES_OF_THE_BOUND = np.linspace(0.1, 1, 10).tolist()
 _TRIVIAL = 0.05  # of the rows to which the plain fit does not give its commonest class
 
 
-def certify(assessor: Assessor, best: Answer, confidence_level: float) -> Answer:
+def certify(assessor: Assessor, best: Answer) -> Answer:
     """Return the loosest rule that passes, or raise.
 
     Rules are tested from the strictest on, and the first failure ends the tests. That order is set
@@ -24,22 +24,20 @@ def certify(assessor: Assessor, best: Answer, confidence_level: float) -> Answer
             "confidence_level needs known rows, since nothing else can check group_proba. Pass "
             "sensitive_features too, or confidence_level=None."
         )
-    level = 2 * confidence_level - 1  # one end of an interval is wrong half as often as the whole
     least = _TRIVIAL * _minority(assessor.decisions(solver.unconstrained()))
     for answer in solver.path(best, [goal.tightened(share) for share in _SHARES_OF_THE_BOUND]):
         if not answer.met:
             continue
         decisions = assessor.decisions(answer)
-        gap, ratio = assessor.disparity(decisions, level)
+        gap, ratio = assessor.disparity(decisions)
         if not all(_room_used(goal, gap.high, ratio.low) <= 1):
             break
         if _minority(decisions) > least:
             certified = answer
     if certified is None:
         raise ValueError(
-            "No model but one that gives nearly everybody the same decision can be certified at "
-            f"confidence_level={confidence_level:g}. "
-            + _remedy(assessor, *assessor.disparity(assessor.decisions(best), level))
+            "No model but one that gives nearly everybody the same decision can be certified. "
+            + _remedy(assessor, *assessor.disparity(assessor.decisions(best)))
         )
     return certified
 

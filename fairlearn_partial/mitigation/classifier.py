@@ -18,8 +18,6 @@ from fairlearn_partial.mitigation.settings import read_confidence, read_goal, re
 from fairlearn_partial.mitigation.solver import Answer
 from fairlearn_partial.mitigation.training import train
 
-_CERTIFYING_SHARE = 0.5
-
 
 class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """The most accurate version of a classifier whose gap between the true groups is small.
@@ -68,7 +66,8 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     gap_, ratio_ : Estimate
-        The gap and the ratio on the true groups, each with `value`, `low` and `high` at 95%.
+        The gap and the ratio on the true groups, each with `value`, `low` and `high`. The
+        interval is at 95%; in a certified model, each of its ends is at `confidence_level`.
     unconstrained_gap_ : Estimate
         The gap of the plain learner.
     accuracy_, accuracy_given_up_ : float
@@ -178,9 +177,11 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
                 control_features=control_features,
                 sample_weight=sample_weight,
             )
-            assessor, answer = train(self, task, goal, 0 if level is None else _CERTIFYING_SHARE)
-            if level is not None:
-                answer = certify(assessor, answer, level)
+            if level is None:
+                assessor, answer = train(self, task, goal, held_out=0, level=0.95)
+            else:  # one end of an interval is wrong half as often as the whole
+                assessor, answer = train(self, task, goal, held_out=0.5, level=2 * level - 1)
+                answer = certify(assessor, answer)
             self._adopt(assessor, answer)
             if np.ptp(assessor.decisions(answer)) == 0:
                 warnings.warn(

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from fairlearn_partial._inputs import Ints, check_count, check_number
+from fairlearn_partial.auditing.intervals import Estimate
 from fairlearn_partial.mitigation.assessment import Assessor
 from fairlearn_partial.mitigation.classifier import FairClassifier
 from fairlearn_partial.mitigation.settings import read_goal, read_task
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _TIGHTEST_GAP = 0.005
-_CUTOFF_RATES = np.linspace(0.05, 0.95, 19)
+_CUTOFF_RATES = np.r_[0.01, 0.025, np.linspace(0.05, 0.95, 19), 0.975, 0.99]
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,6 +69,10 @@ class Frontier:
             ax = pyplot.subplots(layout="constrained")[1]
         points, cutoffs = self.table, self.cutoffs
         if len(cutoffs):
+            # Leave out those that are worse than a near constant, or beaten on both counts.
+            floor = cutoffs["accuracy"].iloc[[0, -1]].max()
+            cutoffs = cutoffs[cutoffs["accuracy"] >= floor].sort_values("gap")
+            cutoffs = cutoffs[cutoffs["accuracy"] == cutoffs["accuracy"].cummax()]
             ax.plot(cutoffs["gap"], cutoffs["accuracy"], ".--", c="0.5", label="Moving the cut-off")
         ax.hlines(points["accuracy"], points["gap_low"], points["gap_high"], "C0", alpha=0.3)
         ax.vlines(points["gap"], points["accuracy_low"], points["accuracy_high"], "C0", alpha=0.3)
@@ -156,7 +161,7 @@ def fairness_frontier(
         control_features=control_features,
         sample_weight=sample_weight,
     )
-    assessor, best = train(template, task, goal, test_size)
+    assessor, best = train(template, task, goal, test_size, level)
     solver = assessor.solver
 
     gaps = np.linspace(_TIGHTEST_GAP, max(solver.plain_gap(), _TIGHTEST_GAP), n_points).tolist()
@@ -164,22 +169,24 @@ def fairness_frontier(
     rows, models = [], []
     for gap, answer in zip(gaps, answers, strict=True):
         if answer.met or gap == gaps[-1]:
-            decisions = assessor.decisions(answer)
-            models.append(clone(template).set_params(max_gap=gap)._adopt(assessor, answer))
-            rows.append({"max_gap": gap} | _figures(assessor, decisions, level))
+            model = clone(template).set_params(max_gap=gap)._adopt(assessor, answer)
+            models.append(model)
+            rows.append(
+                {"max_gap": gap} | _figures(assessor, assessor.decisions(answer), model.gap_)
+            )
 
     cutoffs = []
     if len(task.classes) == 2:
         scores = assessor.scores(solver.plain)
         for rate in _CUTOFF_RATES:
-            cutoffs.append(_figures(assessor, 1 * (scores[0] > solver.cutoff(rate)), level))
+            decisions = 1 * (scores[0] > solver.cutoff(rate))
+            cutoffs.append(_figures(assessor, decisions, assessor.disparity(decisions)[0]))
     return Frontier(pd.DataFrame(rows), pd.DataFrame(cutoffs, columns=list(rows[0])[1:]), models)
 
 
-def _figures(assessor: Assessor, decisions: Ints, level: float) -> dict[str, float]:
+def _figures(assessor: Assessor, decisions: Ints, gap: Estimate) -> dict[str, float]:
     task, figures = assessor.task, dict[str, float]()
-    estimates = assessor.accuracy(decisions, level), assessor.disparity(decisions, level)[0]
-    for name, estimate in zip(["accuracy", "gap"], estimates, strict=True):
+    for name, estimate in ("accuracy", assessor.accuracy(decisions)), ("gap", gap):
         figures |= {
             name: estimate.value,
             f"{name}_low": estimate.low,

@@ -20,7 +20,6 @@ _N_FOLDS = 3
 _PROBE_ROWS = 3_000
 _MIN_ROWS_TO_PROBE = 12_000
 _ROWS_PER_COEF = 20
-_TOLERATED_OPTIMISM = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +35,15 @@ class Learner:
     """The last step of the user's estimator, with the features that reach it.
 
     `n_folds` is 0 where a fit's own training rows serve to score it, and None until the first fit
-    has shown whether they do. `held_back` counts the rows kept from that fit to find out.
+    has shown whether they do: whether its squared error is lower there than on new rows by a share
+    of `optimism` at most. `held_back` counts the rows kept from that fit to find out.
     """
 
     steps: list[Any]
     model: Any
     X: Any
     n_folds: int | None
+    optimism: float
     rng: np.random.Generator
     n_jobs: int | None
     progress: tqdm
@@ -90,7 +91,7 @@ class Learner:
             return float(misses**2 @ weights[rows] / max(weights[rows].sum(), 1e-12))
 
         # With many rows, a few held back show at no cost that a learner can do without folds.
-        tolerated = error(scores, order[len(probe) :]) / (1 - _TOLERATED_OPTIMISM)
+        tolerated = error(scores, order[len(probe) :]) / (1 - self.optimism)
         if len(probe) and error(scores, probe) <= tolerated:
             return Fit(model, scores)
         held_out = self._cross_fit(scores, y, weights, _N_FOLDS)

@@ -13,15 +13,20 @@ from fairlearn_partial.mitigation.settings import read_folds
 from fairlearn_partial.mitigation.solver import Answer, Solver
 from fairlearn_partial.mitigation.task import Task
 
+# A refit is asked to favour one group, and overfitting then overstates how far it does.
+_TOLERATED_OPTIMISM = {"reduction": 0.15, "postprocess": 0.25}
 
-def train(model: Any, task: Task, goal: Goal, held_out: float) -> tuple[Assessor, Answer]:
+
+def train(
+    model: Any, task: Task, goal: Goal, held_out: float, level: float
+) -> tuple[Assessor, Answer]:
     """Return the best answer, and the rows to measure it on.
 
     A share of the rows may be `held_out` for that. Neither their labels nor their groups then
-    steer anything.
+    steer anything. `level` is that of the intervals.
     """
     rng, n_folds = make_rng(model.random_state), read_folds(model)
-    with tqdm(desc="Learner fits", unit="", disable=not model.verbose) as progress:
+    with tqdm(desc="Learner fits", unit="fit", disable=not model.verbose) as progress:
         membership = task.membership(measuring=True)
         evidence, test = Evidence.of(membership, task.weights), task
         if held_out:
@@ -35,9 +40,10 @@ def train(model: Any, task: Task, goal: Goal, held_out: float) -> tuple[Assessor
             task.y,
             rng,
             n_folds=n_folds,
+            optimism=_TOLERATED_OPTIMISM[model.method],
             n_jobs=model.n_jobs,
             progress=progress,
         )
         solver = Solver(learner, task, membership.proba, goal, *blocks)
         answer = solver.reduce() if model.method == "reduction" else solver.postprocess()
-    return Assessor(solver, test, evidence, membership.quality, bool(held_out)), answer
+    return Assessor(solver, test, evidence, membership.quality, bool(held_out), level), answer
