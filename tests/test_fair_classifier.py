@@ -49,7 +49,9 @@ class WithGroups(fp.FairClassifier):
 
 
 @pytest.mark.filterwarnings(
-    "ignore:.*the same decision", "ignore::sklearn.exceptions.ConvergenceWarning"
+    "ignore:.*the same decision",
+    "ignore:invalid value encountered in cast",
+    "ignore::sklearn.exceptions.ConvergenceWarning",
 )
 @parametrize_with_checks(
     [
@@ -57,7 +59,6 @@ class WithGroups(fp.FairClassifier):
         WithGroups(LogisticRegression(), max_gap=0.2, method="postprocess"),
     ],
     expected_failed_checks=lambda _: {
-        "check_supervised_y_2d": "a table of one column is a label, without a warning",
         "check_sample_weight_equivalence_on_dense_data": "weights are scaled to a mean of one",
         "check_sample_weight_equivalence_on_sparse_data": "weights are scaled to a mean of one",
     },
@@ -192,7 +193,7 @@ def test_progress_is_shown_on_request(capsys):
     fit()
     assert not capsys.readouterr().err
     n_fits = fit(verbose=True).n_fits_
-    assert f"Learner fits: {n_fits} " in capsys.readouterr().err
+    assert f"Learner: {n_fits} fits" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

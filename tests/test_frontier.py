@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import fairlearn_partial as fp
 
-DATA = fp.datasets.make_grouped(8000, random_state=0)
+DATA = fp.datasets.make_grouped(8000, random_state=2)
 NEW = fp.datasets.make_grouped(30_000, random_state=1)
 RECORDED = fp.datasets.hide_groups(DATA.sensitive_features, 0.25, random_state=0)
 

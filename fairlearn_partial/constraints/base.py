@@ -9,7 +9,15 @@ import pandas as pd
 from fairlearn.reductions import Moment
 from sklearn.base import BaseEstimator
 
-from fairlearn_partial._inputs import Floats, Ints, Mask, Seed, count_rows, read_weights
+from fairlearn_partial._inputs import (
+    Floats,
+    Ints,
+    Mask,
+    Seed,
+    count_rows,
+    read_numbers,
+    read_weights,
+)
 from fairlearn_partial.groups.membership import read_membership
 from fairlearn_partial.notions import GroupRates
 
@@ -100,12 +108,16 @@ class SoftMoment(BaseEstimator, Moment):
         event_names: list[str],
         *,
         sample_weight: Any,
+        certainty: Any = None,
         **groups: Any,
     ) -> pd.MultiIndex:
         """Read the groups, and return the name of each cell that has rows in it."""
         if self.uncertainty not in ("marginal", "robust"):
             raise ValueError(f"uncertainty is {self.uncertainty!r}. Pass 'marginal' or 'robust'.")
         weights = read_weights(sample_weight, len(y))
+        certainty = 1 if certainty is None else read_numbers(certainty, len(y), "certainty")
+        if np.min(certainty) < 0:
+            raise ValueError("certainty is negative in some rows. Pass weights of 0 or more.")
         membership = read_membership(
             X,
             y,
@@ -119,7 +131,7 @@ class SoftMoment(BaseEstimator, Moment):
             **groups,
         )
         shares = np.column_stack([membership.members.reshape(len(y), -1), np.ones(len(y))])
-        rates = GroupRates(shares, weights, events, len(event_names))
+        rates = GroupRates(shares, weights * certainty, events, len(event_names))
         rows = Rows(X, y, rates, filled=rates.mass[:, :-1] > 0)
         if not rows.filled.any():
             raise ValueError(

@@ -99,6 +99,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
         group_proba: Any = None,
         control_features: Any = None,
         sample_weight: Any = None,
+        certainty: Any = None,
     ) -> None:
         """Read the training rows. A mitigator calls this with the arguments of its `fit`.
 
@@ -114,6 +115,8 @@ class SoftParity(SoftMoment, ClassificationMoment):
             Groups are compared only among rows that agree in these.
         sample_weight : array-like of shape (n_rows,), default=None
             Weights each row in the group rates and in the objective.
+        certainty : array-like of shape (n_rows,), default=None
+            Weights each row further, in the group rates only.
         """
         self._unload()
         self._ratio, self._slack = self.read_bounds()
@@ -132,6 +135,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
             sensitive_features=sensitive_features,
             group_proba=group_proba,
             sample_weight=sample_weight,
+            certainty=certainty,
             strata=strata,
         )
         signed = dict.fromkeys("+-", pd.Series(0, index=cells))

@@ -1,21 +1,19 @@
 """The search for a less discriminatory model: accuracy against the gap, on held-out rows."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from fairlearn_partial._inputs import Ints, check_count, check_number
+from fairlearn_partial._plotting import axes
 from fairlearn_partial.auditing.intervals import Estimate
 from fairlearn_partial.mitigation.assessment import Assessor
 from fairlearn_partial.mitigation.classifier import FairClassifier
 from fairlearn_partial.mitigation.settings import read_goal, read_task
 from fairlearn_partial.mitigation.training import train
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _TIGHTEST_GAP = 0.005
 _CUTOFF_RATES = np.r_[0.01, 0.025, np.linspace(0.05, 0.95, 19), 0.975, 0.99]
@@ -61,12 +59,9 @@ class Frontier:
             )
         return self.models[within["accuracy"].idxmax()]
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Any = None) -> Any:
         """Draw accuracy against the gap, with intervals, and return the axes."""
-        if ax is None:
-            from matplotlib import pyplot
-
-            ax = pyplot.subplots(layout="constrained")[1]
+        ax = axes(ax)
         points, cutoffs = self.table, self.cutoffs
         if len(cutoffs):
             # Leave out those that are worse than a near constant, or beaten on both counts.

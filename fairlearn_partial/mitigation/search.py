@@ -21,7 +21,7 @@ _N_STEPS = 15
 _LONGEST_STEP = 0.2
 _PRICE_OF_EXCESS = 5.0
 _TOLERANCE = 3e-5
-_CAUTION = 4.0
+_CAUTION = 16.0
 _NEARLY_CONSTANT = 0.01
 
 
@@ -47,20 +47,23 @@ class Solution:
     met: bool
 
 
-def loss(means: Floats, multipliers: Floats, n_rows: int) -> tuple[float, Floats]:
-    """Return the cost plus a price on the rates' variance, and its gradient by the means.
+def _caution(multipliers: Floats, n_rows: int) -> float:
+    """Return the price of the rates' variance.
 
-    Where the bounds cost much, many rules are level within sampling error. The price breaks the
+    Where the bounds cost much, many rules are level within sampling error. This price breaks the
     tie in favour of those whose rates will move least on new rows.
     """
-    rates = means[1:]
-    price = 4 * _CAUTION * min(multipliers.sum(), 0.5) / np.sqrt(n_rows) / len(rates)
-    return means[0] + price * rates @ (1 - rates), np.r_[1, price * (1 - 2 * rates)]
+    return _CAUTION * min(multipliers.sum(), 0.5) / n_rows**0.5
+
+
+def _loss(means: Floats, caution: float) -> float:
+    return means[0] + caution * means[1:] @ (1 - means[1:]) / (len(means) - 1)
 
 
 def choose(solutions: list[Solution], n_rows: int, handicaps: Floats | float = 0) -> int:
     """Return the position of the best solution, judging all by the first one's multipliers."""
-    losses = [loss(s.means, solutions[0].multipliers, n_rows)[0] + (not s.met) for s in solutions]
+    caution = _caution(solutions[0].multipliers, n_rows)
+    losses = [_loss(solution.means, caution) + (not solution.met) for solution in solutions]
     return int(np.argmin(np.add(losses, handicaps)))
 
 
@@ -122,20 +125,21 @@ class Search:
         """
         blurred, limits, n_rows = self._blurred, self._problem.limits, len(self._problem.y)
 
-        def merit(means: Floats) -> float:
+        def merit(means: Floats, caution: float) -> float:
             excess = (limits @ means - bounds).max(initial=0)
-            return loss(means, multipliers, n_rows)[0] + _PRICE_OF_EXCESS * excess
+            return _loss(means, caution) + _PRICE_OF_EXCESS * excess
 
         (means, slopes), damping = blurred.at(point, blur), 0.3
         for _ in range(_N_STEPS):
-            gradient = loss(means, multipliers, n_rows)[1] @ slopes
+            caution = _caution(multipliers, n_rows)
+            gradient = slopes[0] + caution * (1 - 2 * means[1:]) @ slopes[1:] / (len(means) - 1)
             step, multipliers = _damped_step(
                 gradient, limits @ slopes, bounds - limits @ means, damping
             )
             trial = point + step / max(np.linalg.norm(step) / _LONGEST_STEP, 1)
             trial /= blurred.spread(trial)
             there = blurred.at(trial, blur)
-            gain = merit(means) - merit(there[0])
+            gain = merit(means, caution) - merit(there[0], caution)
             if gain > 0:
                 point, (means, slopes) = trial, there
             damping = max(damping / 2, 0.03) if gain > 0 else damping * 4

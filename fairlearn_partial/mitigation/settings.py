@@ -6,12 +6,21 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import indexable
 
-from fairlearn_partial._inputs import check_choice, check_number, count_rows, preview, read_weights
+from fairlearn_partial._fitting import read_classes
+from fairlearn_partial._inputs import (
+    Ints,
+    check_choice,
+    check_number,
+    count_rows,
+    preview,
+    read_weights,
+)
 from fairlearn_partial.constraints.objective import read_costs
 from fairlearn_partial.constraints.parity import SoftParity, read_strata
 from fairlearn_partial.groups.classifiers import check_classifier
+from fairlearn_partial.groups.clues import MAX_CLASSES
 from fairlearn_partial.mitigation.goal import Goal
-from fairlearn_partial.mitigation.task import Task, read_classes
+from fairlearn_partial.mitigation.task import Task
 from fairlearn_partial.notions import read_notion
 
 _DEFAULT_GAP = 0.01
@@ -84,7 +93,9 @@ def read_task(
         )
     [X] = indexable(X)
     n_rows = count_rows(X)
-    y, classes = read_classes(y, n_rows, model.estimator.classes_ if frozen else None)
+    classes, y = read_classes(y, n_rows)
+    if frozen:
+        classes, y = _as_predicted(classes, y, np.asarray(model.estimator.classes_))
     weights = read_weights(sample_weight, n_rows)
     if not frozen and not np.bincount(y, weights).all():
         raise ValueError("sample_weight is zero in all rows of a class. Drop them, or weight them.")
@@ -110,7 +121,19 @@ def read_task(
     )
 
 
+def _as_predicted(labels: Any, y: Ints, classes: Any) -> tuple[Any, Ints]:
+    """Return a fitted model's classes, and each row's position among those."""
+    if not set(labels.tolist()) <= set(classes.tolist()):
+        raise ValueError(
+            f"y holds {preview(labels.tolist())}, but the frozen estimator predicts "
+            f"{preview(classes.tolist())}. Pass the labels that it was fitted on."
+        )
+    return classes, np.array([classes.tolist().index(label) for label in labels.tolist()])[y]
+
+
 def _check_multiclass(model: Any, n_classes: int) -> None:
+    if n_classes > MAX_CLASSES:
+        raise ValueError(f"y has {n_classes} classes, and the limit is {MAX_CLASSES}. Merge some.")
     if model.method == "reduction":
         raise ValueError(
             f"Only binary classification is supported by the reduction, and y has {n_classes} "

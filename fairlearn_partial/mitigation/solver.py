@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairlearn_partial._inputs import Floats, Ints
-from fairlearn_partial.groups.features import is_documents
+from fairlearn_partial._inputs import Floats, Ints, is_documents
 from fairlearn_partial.mitigation.blurring import Sample
 from fairlearn_partial.mitigation.directions import LinearScores, fit_directions
 from fairlearn_partial.mitigation.goal import Goal

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from tqdm.auto import tqdm
 
 from fairlearn_partial._inputs import make_rng
+from fairlearn_partial._sampling import split_within
 from fairlearn_partial.auditing.evidence import Evidence
 from fairlearn_partial.mitigation.assessment import Assessor
 from fairlearn_partial.mitigation.goal import Goal
@@ -26,11 +28,11 @@ def train(
     steer anything. `level` is that of the intervals.
     """
     rng, n_folds = make_rng(model.random_state), read_folds(model)
-    with tqdm(desc="Learner fits", unit="fit", disable=not model.verbose) as progress:
+    with tqdm(desc="Learner", unit=" fits", disable=not model.verbose) as progress:
         membership = task.membership(measuring=True)
         evidence, test = Evidence.of(membership, task.weights), task
         if held_out:
-            rows, test_rows = task.split(held_out, rng)
+            rows, test_rows = split_within(np.arange(len(task.y)), task.y, held_out, rng)
             task, test, evidence = task.take(rows), task.take(test_rows), evidence.take(test_rows)
             membership = task.membership()
         blocks = goal.blocks(task, membership)  # refuses too many groups before any fit
