@@ -28,6 +28,7 @@ class Task:
     share_known: float
     left_out: tuple[str, ...]
     regroup: Callable[[pd.Series], pd.Series] = pd.Series.copy
+    balanced: bool = False  # keeps as many rows of each label
 
 
 TASKS = {
@@ -54,8 +55,9 @@ OTHER_TASKS = {
         0.05,
         ("ethnicity", "sex", "age_group"),
         lambda race: race == "Black",
+        balanced=True,
     ),
-    "races": Task("acs_income_2018.parquet", "income_over_50k", 1, "RAC1P", 0.05, ("ST",)),
+    "races": Task("acs_income_2018.parquet", "income_over_50k", 1, "RAC1P", 0.1, ("ST",)),
 }
 
 
@@ -85,7 +87,12 @@ def split(name: str, folder: Path | None, seed: int, depends_on: str | None = No
     """Draw up to 45,000 rows, train on 70% of them, and hide most of those rows' groups."""
     task, rng = (TASKS | OTHER_TASKS)[name], np.random.default_rng(seed)
     frame = _read(task.file, folder)
-    frame = frame.iloc[rng.permutation(np.flatnonzero(frame[task.group].notna()))[:45_000]]
+    rows = rng.permutation(np.flatnonzero(frame[task.group].notna()))
+    if task.balanced:
+        labels = frame[task.target].iloc[rows]
+        kept = labels.groupby(labels).cumcount() < labels.value_counts().min()
+        rows = rng.permutation(rows[kept])
+    frame = frame.iloc[rows[:45_000]]
     n = int(0.7 * len(frame))
     y = (frame[task.target] == task.positive).to_numpy(int)
     groups = task.regroup(frame[task.group]).to_numpy()

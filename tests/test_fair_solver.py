@@ -110,6 +110,16 @@ def test_a_shallow_tree_is_not_judged_by_its_different_folds():
     assert gap(fair.predict(NEW.X), NEW) < 0.05
 
 
+def test_a_refit_that_learns_the_known_groups_by_heart_is_caught():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(24_000, 8))
+    groups = X[:, 0] + 2 * rng.normal(size=len(X)) > 0
+    y = X[:, 0] + 0.5 * X[:, 1] + 1.5 * rng.normal(size=len(X)) > 0
+    trees = LGBMClassifier(n_estimators=30, num_leaves=15, n_jobs=1, verbose=-1)
+    fair = fp.FairClassifier(trees).fit(X[:4000], y[:4000], sensitive_features=groups[:4000])
+    assert np.ptp(pd.Series(fair.predict(X[4000:])).groupby(groups[4000:]).mean()) < 0.05
+
+
 def test_a_forest_needs_its_folds():
     fair = fit("equalized_odds", learner=RandomForestClassifier(10), n_folds=None)
     assert gap(fair.predict(NEW.X), NEW, "equalized_odds") > 0.1

@@ -1,6 +1,6 @@
 """Fit the user's learner, and score the training rows as it would score new ones."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,24 +19,25 @@ from fairlearn_partial.mitigation.rule import decide, log_odds, to_proba, transf
 _N_FOLDS = 3
 _PROBE_ROWS = 3_000
 _MIN_ROWS_TO_PROBE = 12_000
-_ROWS_PER_COEF = 20
+_ROWS_PER_COEF = 50
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A fitted learner, and its `log_odds` for the training rows."""
+    """A fitted learner, and its `log_odds` for the training rows; if `partial`, it missed a few."""
 
     model: Any
     scores: Floats
+    partial: bool
 
 
 @dataclass
 class Learner:
     """The last step of the user's estimator, with the features that reach it.
 
-    `n_folds` is 0 where a fit's own training rows serve to score it, and None until the first fit
-    has shown whether they do: whether its squared error is lower there than on new rows by a share
-    of `optimism` at most. `held_back` counts the rows kept from that fit to find out.
+    `n_folds` is 0 where a fit's own training rows serve to score it, and None while each fit has to
+    show that they do. On new rows it may then lose a share of `optimism` of its lead over a
+    constant, in squared error.
     """
 
     steps: list[Any]
@@ -49,7 +50,6 @@ class Learner:
     progress: tqdm
     frozen: bool
     n_fits: int = field(default=0, init=False)
-    held_back: int = field(default=0, init=False)
 
     @classmethod
     def of(
@@ -69,44 +69,44 @@ class Learner:
             X = Pipeline([(str(i), step) for i, step in enumerate(steps)]).fit_transform(X, y)
         return cls(steps, model, X, rng=rng, frozen=frozen, **rest)
 
-    def first_fit(self, y: Ints, weights: Floats) -> Fit:
-        """Fit the plain task, and settle whether the learner needs held-out scores."""
+    def fit(self, labels: Ints, weights: Floats, *, probing: bool = True) -> Fit:
+        """Fit the learner, and score the rows with its folds if it overfits.
+
+        With many rows and `probing`, a few are held back to show at no cost that it does not.
+        """
         if self.frozen:
             scores = log_odds(self.model, self.X)
             if self.n_folds != 0:
-                _check_unseen(scores, y)
-            return Fit(self.model, scores)
-        if self.n_folds is not None:
-            return self.fit(y, weights)
-        order = self._shuffle(y, weights)
-        probe = order[: _PROBE_ROWS * (len(order) >= _MIN_ROWS_TO_PROBE)]
-        [model], self.held_back = self._fit_without([probe], y, weights), len(probe)
-        scores = log_odds(model, self.X)
-        self.n_folds = 0
-        if np.size(getattr(model, "coef_", y)) * _ROWS_PER_COEF <= len(order):
-            return Fit(model, scores)
+                _check_unseen(scores, labels)
+            return Fit(self.model, scores, partial=False)
+        order = self._shuffle(labels, weights)
+        probing &= self.n_folds is None and len(order) >= _MIN_ROWS_TO_PROBE
+        probe, rest = np.split(order, [_PROBE_ROWS * probing])
+        [model] = self._fit_without([probe], labels, weights)
+        fit = Fit(model, log_odds(model, self.X), partial=probing)
+        if self.n_folds is None and np.size(
+            getattr(model, "coef_", labels)
+        ) * _ROWS_PER_COEF <= len(rest):
+            self.n_folds = 0
+        if self.n_folds == 0:
+            return fit
 
         def error(scores: Floats, rows: Ints) -> float:
-            misses = 1 - to_proba(scores[:, rows])[y[rows], np.arange(len(rows))]
-            return float(misses**2 @ weights[rows] / max(weights[rows].sum(), 1e-12))
+            misses = to_proba(scores[:, rows]) - np.eye(len(scores) + 1)[:, labels[rows]]
+            return float((misses**2).sum(axis=0) @ weights[rows] / max(weights[rows].sum(), 1e-12))
 
-        # With many rows, a few held back show at no cost that a learner can do without folds.
-        tolerated = error(scores, order[len(probe) :]) / (1 - self.optimism)
-        if len(probe) and error(scores, probe) <= tolerated:
-            return Fit(model, scores)
-        held_out = self._cross_fit(scores, y, weights, _N_FOLDS)
-        if error(held_out, order) <= tolerated:
-            return Fit(model, scores)
-        self.n_folds = _N_FOLDS
-        return Fit(model, held_out)
-
-    def fit(self, labels: Ints, weights: Floats) -> Fit:
-        """Fit all rows."""
-        [model] = self._fit_without([np.empty(0, int)], labels, weights)
-        scores = log_odds(model, self.X)
-        if self.n_folds:
-            scores = self._cross_fit(scores, labels, weights, self.n_folds)
-        return Fit(model, scores)
+        of_constant = 1 - ((np.bincount(labels, weights) / weights.sum()) ** 2).sum()
+        seen = error(fit.scores, rest)
+        tolerated = self.optimism * (of_constant - seen)
+        if probing and error(fit.scores, probe) <= seen + tolerated:
+            return fit
+        held_out = self._cross_fit(fit.scores, labels, weights, self.n_folds or _N_FOLDS)
+        # Now that the folds are paid for, only a learner that hardly overfits does better without:
+        # the folds of a small tree can be quite unlike it.
+        if self.n_folds is None and error(held_out, order) <= seen + 0.75 * tolerated:
+            return fit
+        self.n_folds = self.n_folds or _N_FOLDS
+        return replace(fit, scores=held_out)
 
     def _cross_fit(self, scores: Floats, labels: Ints, weights: Floats, n_folds: int) -> Floats:
         """Return `scores`, with each row's replaced by that of a fit that did not see it."""

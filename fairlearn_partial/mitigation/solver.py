@@ -53,7 +53,7 @@ class Solver:
         self._blocks, self._sets = blocks, sets
         self._problem = goal.problem(task.y, blocks, sets)
         self._sample = Sample(self._problem, learner.rng)
-        self.plain = learner.first_fit(task.y, task.weights)
+        self.plain = learner.fit(task.y, task.weights)
 
         self.linear: LinearScores | None = None
         self.directions: Floats = np.empty((0, len(task.y)))
@@ -102,8 +102,8 @@ class Solver:
     def reduce(self) -> Answer:
         """Refit the learner to the best rule's trade of cost against the bounds, while it helps."""
         if self.unconstrained().met:
-            if self.learner.held_back:
-                self.plain = self.learner.fit(self.task.y, self.task.weights)
+            if self.plain.partial:
+                self.plain = self.learner.fit(self.task.y, self.task.weights, probing=False)
             return self.postprocess()
         problem, plain, best = self._problem, self.unconstrained(), self.postprocess()
         alone, refitted = np.eye(1, len(self.directions) + 2), False

@@ -16,7 +16,7 @@ from fairlearn_partial.mitigation.solver import Answer, Solver
 from fairlearn_partial.mitigation.task import Task
 
 # A refit is asked to favour one group, and overfitting then overstates how far it does.
-_TOLERATED_OPTIMISM = {"reduction": 0.15, "postprocess": 0.25}
+_TOLERATED_OPTIMISM = {"reduction": 0.2, "postprocess": 0.35}
 
 
 def train(
