@@ -19,7 +19,8 @@ from fairlearn_partial.mitigation.rule import decide, log_odds, to_proba, transf
 _N_FOLDS = 3
 _PROBE_ROWS = 3_000
 _MIN_ROWS_TO_PROBE = 12_000
-_ROWS_PER_COEF = 50
+_ROWS_PER_COEF = 20
+_NEGLIGIBLE = 0.05  # as a share of the squared error
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,13 +98,13 @@ class Learner:
 
         of_constant = 1 - ((np.bincount(labels, weights) / weights.sum()) ** 2).sum()
         seen = error(fit.scores, rest)
-        tolerated = self.optimism * (of_constant - seen)
-        if probing and error(fit.scores, probe) <= seen + tolerated:
+        tolerated, noise = self.optimism * (of_constant - seen), _NEGLIGIBLE * seen
+        if probing and error(fit.scores, probe) <= seen + max(tolerated, noise):
             return fit
         held_out = self._cross_fit(fit.scores, labels, weights, self.n_folds or _N_FOLDS)
         # Now that the folds are paid for, only a learner that hardly overfits does better without:
         # the folds of a small tree can be quite unlike it.
-        if self.n_folds is None and error(held_out, order) <= seen + 0.75 * tolerated:
+        if self.n_folds is None and error(held_out, order) <= seen + max(0.75 * tolerated, noise):
             return fit
         self.n_folds = self.n_folds or _N_FOLDS
         return replace(fit, scores=held_out)
