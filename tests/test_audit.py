@@ -221,6 +221,18 @@ def test_many_classes_are_taken_one_against_the_rest(task):
     assert report.rate("selection_rate", "A").value == pytest.approx((y_pred == 2)[rows].mean())
 
 
+def test_counts_beside_continuous_predictions_are_averaged(task):
+    report = fp.audit(
+        np.digitize(task.X[:, 0], [-1, 0, 1]), task.X[:, 1], sensitive_features=task.recorded
+    )
+    assert report.metrics == ["mean_prediction", "mean_outcome"]
+
+
+def test_known_proba_that_the_data_contradict_is_corrected(task):
+    plain, misled = (task.audit(known_proba=k).gap("selection_rate") for k in (None, np.ones(1500)))
+    assert (misled.low, misled.high) == pytest.approx((plain.low, plain.high), abs=0.01)
+
+
 def test_sparse_features_and_scores_reach_the_group_model(task):
     truth = task.X[task.sensitive_features == "A", 0].mean()
     mean = task.audit(X=sparse.csr_array(task.X[:, 1:]), y_score=task.X[:, 0]).rate(

@@ -61,7 +61,9 @@ def read_outcomes(y_true: Any, y_pred: Any, y_score: Any, pos_label: Any, n_rows
     """Read columns of classes or of continuous numbers."""
     given = {"y_true": y_true, "y_pred": y_pred}
     columns = {k: read_column(v, n_rows, k) for k, v in given.items() if v is not None}
-    classes = {k: column for k, column in columns.items() if not _is_continuous(column)}
+    # Beside a continuous column, a few whole numbers are counts or grades rather than classes.
+    limit = 2 if any(_is_continuous(c, MAX_CLASSES) for c in columns.values()) else MAX_CLASSES
+    classes = {k: column for k, column in columns.items() if not _is_continuous(column, limit)}
     numbers = {k: read_numbers(v, n_rows, k) for k, v in columns.items() if k not in classes}
     if y_score is not None:
         numbers["y_score"] = read_numbers(y_score, n_rows, "y_score")
@@ -105,10 +107,10 @@ def find_metrics(name: str, available: Any) -> tuple[str, ...]:
     return names
 
 
-def _is_continuous(column: pd.Series) -> bool:
+def _is_continuous(column: pd.Series, max_classes: int) -> bool:
     if column.dtype.kind not in "iuf":
         return False
-    return bool((column % 1 != 0).any() or column.nunique() > MAX_CLASSES)
+    return bool((column % 1 != 0).any() or column.nunique() > max_classes)
 
 
 def _find_positive(classes: dict[str, pd.Series], pos_label: Any) -> dict[str, Mask]:
@@ -122,7 +124,8 @@ def _find_positive(classes: dict[str, pd.Series], pos_label: Any) -> dict[str, M
         )
     if pos_label is None and not (set(labels) <= {0, 1} or set(labels) <= {-1, 1}):
         raise ValueError(
-            f"The classes are {preview(labels)}. Pass pos_label to say which one is positive."
+            f"The classes are {preview(labels)}. Pass pos_label to say which one is positive, or "
+            "pass numbers to be averaged as y_score."
         )
     if pos_label is not None and len(labels) > 1 and pos_label not in labels:
         raise ValueError(f"pos_label is {pos_label!r}. Pass one of {preview(labels)}.")

@@ -80,8 +80,8 @@ class Inference:
         known = self.recorded.group >= 0
         if known.all() or not known.any():
             return known.astype(float)
-        if self.guessing == "shares":
-            return np.full(len(known), known.mean()) if promised is None else promised
+        if self.guessing == "shares" and promised is None:
+            return np.full(len(known), known.mean())
         return estimate_chance(replace(self._model, classifier=None), known, promised)
 
     def spread(self) -> Floats | None:
