@@ -49,16 +49,17 @@ class _Design:
         """Return the rows to ask, and every row's chance of being known afterwards.
 
         That chance is in proportion to influence, wherever it would not fall below what it is
-        already. Part of the budget is spread evenly, to keep other metrics within reach.
+        already. Nor does it fall below a third of an even spread of the budget, which keeps other
+        metrics within reach.
         """
         before, unknown = self.evidence.chance, np.flatnonzero(~self.evidence.known)
         if budget >= len(unknown):
             return unknown, np.ones(len(before))
-        even = (0.1 if self.evidence.checked else 1 / 3) * budget / len(unknown)
+        least = budget / len(unknown) / 3
 
         def asked(log_scale: float) -> Floats:
-            wanted = np.exp(log_scale) * self.influence
-            return ((wanted - before) / np.maximum(1 - before, 1e-9)).clip(even, 1)
+            wanted = np.maximum(np.exp(log_scale) * self.influence, least)
+            return ((wanted - before) / np.maximum(1 - before, 1e-9)).clip(0, 1)
 
         chance = asked(brentq(lambda s: asked(s)[unknown].sum() - budget, -40, 40))
         # Equal steps along the shuffled rows' summed chances hit exactly `budget` of them.
