@@ -45,7 +45,7 @@ CELLS = [
     Cell("acs", 200, clues="noise"),
     Cell("compas", 200, clues="surnames"),
     Cell("adult", 600, "by X and y"),
-    Cell("acs", 1000, five=True),
+    Cell("acs", 2000, clues="no X", five=True),
     Cell("acs", 600, "by plan", clues="no X"),
     Cell("compas", 1000, "by X and y", clues="useless model"),
     Cell("compas", 2000, clues="surnames"),
@@ -117,28 +117,28 @@ def figures(report: "fp.AuditReport") -> dict[tuple, "fp.Estimate"]:
     return found
 
 
+def all_known(rows: dict) -> dict[tuple, "fp.Estimate"]:
+    """Return the figures of some rows with their real groups."""
+    return figures(fp.audit(rows["y"], rows["y_pred"], sensitive_features=rows["groups"]))
+
+
 @cache
-def truth(name: str, five: bool, folder: Path) -> dict[tuple, float]:
+def truth(name: str, five: bool, folder: Path) -> dict[tuple, "fp.Estimate"]:
     """Return the population's figures."""
-    people = population(name, five, folder)
-    report = fp.audit(people["y"], people["y_pred"], sensitive_features=people["groups"])
-    return {key: figure.value for key, figure in figures(report).items()}
+    return all_known(population(name, five, folder))
 
 
-def score(cell: Cell, folder: Path, seed: int, rows: dict, report: "fp.AuditReport") -> list[dict]:
+def score(cell: Cell, rows: dict, report: "fp.AuditReport", true: dict) -> list[dict]:
     """Compare each interval with the truth, and with that of as many random rows on their own."""
-    few = {name: column[: cell.n_known] for name, column in rows.items()}
-    alone = figures(fp.audit(few["y"], few["y_pred"], sensitive_features=few["groups"]))
-    true = truth(cell.data, cell.five, folder)
+    alone = all_known({name: column[: cell.n_known] for name, column in rows.items()})
     return [
         {
             "cell": str(cell),
-            "seed": seed,
             "kind": key[0],
             "metric": key[1],
-            "groups": str(key[2:]),
-            "covers": np.nan if figure.reason else float(figure.low <= true[key] <= figure.high),
-            "error": figure.value - true[key],
+            "covers": np.nan
+            if figure.reason
+            else float(figure.low <= true[key].value <= figure.high),
             "width": figure.high - figure.low,
             "alone": alone[key].high - alone[key].low if key in alone else np.nan,
         }
@@ -167,12 +167,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--draws", type=int, default=200)
+    parser.add_argument("--scope", choices=["population", "rows"], default="population")
     options, results = parser.parse_args(), []
-    for cell in CELLS:
+    for cell in CELLS if options.scope == "population" else CELLS[:-1]:
         for seed in tqdm(range(options.draws), desc=str(cell), leave=False, disable=None):
             rows, arguments = draw(cell, options.data, seed)
-            report = fp.audit(**arguments, random_state=seed)
-            results += score(cell, options.data, seed, rows, report)
+            report = fp.audit(**arguments, scope=options.scope, random_state=seed)
+            whole = truth(cell.data, cell.five, options.data)
+            true = whole if options.scope == "population" else all_known(rows)
+            results += score(cell, rows, report, true)
     print(summarise(pd.DataFrame(results)).round(3).to_string())
 
 

@@ -39,7 +39,7 @@ def main() -> None:
     """Run the benchmark."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--draws", type=int, default=10)
+    parser.add_argument("--draws", type=int, default=5)
     options = parser.parse_args()
     for name, n_known, known in product(["adult", "celeba"], [600, 2000], METRICS):
         ratios = worth(Cell(name, n_known, known), options.data, options.draws)

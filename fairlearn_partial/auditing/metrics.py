@@ -8,17 +8,21 @@ import pandas as pd
 
 from fairlearn_partial._inputs import Floats, Ints, Mask, preview, read_column, read_numbers
 from fairlearn_partial.groups.clues import MAX_CLASSES
+from fairlearn_partial.notions import NOTIONS
 
 METRIC_NAMES = [
     *("selection_rate", "true_positive_rate", "false_positive_rate", "accuracy", "precision"),
     *("mean_prediction", "mean_score", "mean_outcome"),
 ]
+_METRIC_OF_EVENT = {
+    ("prediction", "all"): "selection_rate",
+    ("prediction", "label=0"): "false_positive_rate",
+    ("prediction", "label=1"): "true_positive_rate",
+    ("error", "all"): "accuracy",
+}
 NOTION_METRICS = {
-    "demographic_parity": ("selection_rate",),
-    "equalized_odds": ("false_positive_rate", "true_positive_rate"),
-    "true_positive_rate_parity": ("true_positive_rate",),
-    "false_positive_rate_parity": ("false_positive_rate",),
-    "error_rate_parity": ("accuracy",),
+    name: tuple(_METRIC_OF_EVENT[notion.averages, event] for event in notion.event_names)
+    for name, notion in NOTIONS.items()
 }
 
 
