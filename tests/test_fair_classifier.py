@@ -182,6 +182,15 @@ def test_the_saved_model_is_small_and_decides_alike_elsewhere(data, tmp_path):
     np.testing.assert_array_equal(np.loadtxt(io.BytesIO(printed)), fair.predict(X))
 
 
+def test_categories_survive_skops():
+    frame = pd.DataFrame({"x": X[:, 1], "kind": np.digitize(X[:, 0], [-1, 0, 1])})
+    frame = frame.astype({"kind": "category"})
+    fair = fit(frame)
+    saved = skops.io.dumps(fair)
+    loaded = skops.io.loads(saved, trusted=skops.io.get_untrusted_types(data=saved))
+    np.testing.assert_array_equal(loaded.predict_proba(frame), fair.predict_proba(frame))
+
+
 def test_folds_in_parallel_change_nothing():
     tree = DecisionTreeClassifier(max_features=2)
     with joblib.parallel_config("threading"):

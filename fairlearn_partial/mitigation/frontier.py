@@ -73,7 +73,7 @@ class Frontier:
         ax.vlines(points["gap"], points["accuracy_low"], points["accuracy_high"], "C0", alpha=0.3)
         ax.plot(points["gap"], points["accuracy"], "o-", c="C0", ms=4, label="FairClassifier")
         ax.set(xlabel="Gap between the true groups", ylabel="Accuracy", xlim=(0, None))
-        ax.legend()
+        ax.legend(loc="lower right")
         return ax
 
     def __repr__(self) -> str:

@@ -33,6 +33,8 @@ def train(
         evidence, test = Evidence.of(membership, task.weights), task
         if held_out:
             rows, test_rows = split_within(np.arange(len(task.y)), task.y, held_out, rng)
+            if not len(test_rows):
+                raise ValueError(f"X has too few rows, {len(rows)}, to hold any out. Pass more.")
             task, test, evidence = task.take(rows), task.take(test_rows), evidence.take(test_rows)
             membership = task.membership()
         blocks = goal.blocks(task, membership)  # refuses too many groups before any fit
