@@ -1,0 +1,143 @@
+"""Fair classification by domain adaptation."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fairlearn_partial._inputs import check_number
+from fairlearn_partial.baselines.network import BaselineNet, Game, reverse_gradient
+from fairlearn_partial.groups.recorded import read_recorded
+from fairlearn_partial.nets.inputs import Inputs
+from fairlearn_partial.nets.loss import row_losses, weighted_mean
+from fairlearn_partial.nets.modules import mlp
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class FairDAClassifier(BaselineNet):
+    """Hide the estimated group from the learner's last layer (Liang and others, 2023).
+
+    One encoder learns the groups from the known rows, while hiding from a discriminator which rows
+    are known. The other learns the label from all rows, while hiding those groups from an
+    adversary. That aims at demographic parity. Without groups, it warns and learns the label alone.
+
+    Parameters
+    ----------
+    fairness_weight : float, default=0.1
+        How hard the label's encoder works against the adversary. 0 is plain training.
+    domain_weight : float, default=0.1
+        How hard the groups' encoder works against the discriminator.
+    missing_values : list, default=None
+        Further values of `sensitive_features` that mean unknown, as in `estimate_group_proba`.
+    **training
+        As in `SoftFairNetClassifier`. By default each encoder is one layer of 40 units, and all
+        30 epochs run.
+
+    Attributes
+    ----------
+    groups_ : list
+        The names of the groups.
+
+    Examples
+    --------
+    >>> import fairlearn_partial as fp
+    >>> data = fp.datasets.make_grouped(300, random_state=0)
+    >>> groups = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
+    >>> fp.baselines.FairDAClassifier().fit(data.X, data.y, groups).groups_
+    ['A', 'B']
+    """
+
+    fairness_weight: float = 0.1
+    domain_weight: float = 0.1
+    missing_values: Any = None
+    hidden_layer_sizes: Sequence[int] | int = (40,)
+    max_epochs: int = 30
+    patience: int | None = None
+
+    def _objective(self, X: Any, n_rows: int, groups: Any) -> tuple[nn.Module, dict[str, Any]]:
+        self.groups_, group = [], np.full(n_rows, -1)
+        if groups is None:
+            warnings.warn(
+                "No groups were given, so the network is trained without its adversaries. Pass "
+                "sensitive_features to fit.",
+                stacklevel=3,
+            )
+        else:
+            recorded = read_recorded(groups, n_rows, "sensitive_features", self.missing_values)
+            self.groups_, group = recorded.names, recorded.group
+            if len(self.groups_) < 2:
+                raise ValueError(
+                    f"sensitive_features has known rows for {len(self.groups_)} group(s). Record "
+                    "some rows of each of at least two."
+                )
+        return AdaptationLoss(len(self.classes_), len(self.groups_)), {"group": group}
+
+    def _module(self, inputs: Inputs) -> nn.Module:
+        if not self._hidden:
+            raise ValueError("hidden_layer_sizes is empty, but FairDA needs a layer. Pass (40,).")
+        *inner, width = self._hidden
+
+        def network(n_outputs: int) -> nn.Sequential:
+            encoder = (
+                mlp(inputs.width, inner, width)
+                if self.module is None
+                else self._network(inputs, width, new_head=True)
+            )
+            return nn.Sequential(encoder, nn.ReLU(), nn.Linear(width, n_outputs))
+
+        weights = [check_number(getattr(self, n), n) for n in ("fairness_weight", "domain_weight")]
+        learner = network(len(self.classes_))
+        if not self.groups_:
+            return learner
+        return Adaptation(learner, network(len(self.groups_)), *weights)
+
+
+class Adaptation(Game):
+    """Gives the logits of the label, the group, the adversary's guess, and being known."""
+
+    def __init__(
+        self, learner: nn.Sequential, guesser: nn.Sequential, fairness: float, domain: float
+    ) -> None:
+        super().__init__()
+        self.learner, self.guesser, self.weights = learner, guesser, (fairness, domain)
+        n_groups, width = guesser.get_parameter("2.weight").shape
+        self.adversary, self.discriminator = mlp(width, [width], n_groups), mlp(width, [], 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Return outputs of shape (n_rows, n_classes + 2 * n_groups + 1)."""
+        encode, relu, label = self.learner.children()
+        encode_group, _, group = self.guesser.children()
+        code, group_code = relu(encode(x)), relu(encode_group(x))
+        guess = self.adversary(reverse_gradient(code, self.weights[0]))
+        is_known = self.discriminator(reverse_gradient(group_code, self.weights[1]))
+        return torch.cat([label(code), group(group_code), guess, is_known], dim=1)
+
+
+class AdaptationLoss(nn.Module):
+    """The sum of the four players' losses. Validation sees the label's alone."""
+
+    def __init__(self, n_classes: int, n_groups: int) -> None:
+        super().__init__()
+        self.n_classes, self.n_groups = n_classes, n_groups
+
+    def forward(self, outputs: Tensor, y: Tensor, group: Tensor) -> Tensor:
+        """Return the loss of a batch, in which `group` is -1 for unknown rows."""
+        loss = row_losses(outputs[:, : self.n_classes], y).mean()
+        if not (self.training and self.n_groups):
+            return loss
+        logits, guess, is_known = outputs[:, self.n_classes :].split(self.n_groups, dim=1)
+        known, group = (group >= 0).to(loss), group.clamp(min=0).long()
+        recorded = F.one_hot(group, self.n_groups).to(loss)
+        target = logits.detach().softmax(dim=1).lerp(recorded, known[:, None])
+        domain = row_losses(is_known, known)
+        return (
+            loss
+            + weighted_mean(row_losses(logits, group), known)
+            + F.cross_entropy(guess, target)
+            + (weighted_mean(domain, known) + weighted_mean(domain, 1 - known)) / 2
+        )

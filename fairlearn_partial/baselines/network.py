@@ -1,0 +1,83 @@
+"""What the network baselines share: one `fit`, to which each adds a loss and perhaps a module."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from skorch.callbacks import Callback
+from torch import Tensor, nn
+
+from fairlearn_partial._fitting import fresh_fit
+from fairlearn_partial.nets.batches import shuffled
+from fairlearn_partial.nets.classifier import NetClassifier
+from fairlearn_partial.nets.inputs import Inputs
+from fairlearn_partial.nets.training import Job
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BaselineNet(NetClassifier):
+    """A network that trains on shuffled batches, and keeps only the part that predicts."""
+
+    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+
+    hidden_layer_sizes: Sequence[int] | int = (64, 32)
+
+    def fit(self, X: Any, y: Any, sensitive_features: Any = None) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X : array-like, data frame, sparse matrix or torch Dataset
+            As in `SoftFairNetClassifier.fit`.
+        y : array-like of shape (n_rows,)
+            The labels.
+        sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns), default=None
+            The recorded groups, as in `estimate_group_proba`. Only FairDA reads them.
+
+        Returns
+        -------
+        self
+        """
+        with fresh_fit(self):
+            inputs, rng = self._start(X)
+            labels = self._read_labels(y, inputs)
+            loss, extras = self._objective(X, len(labels), sensitive_features)
+            rows, held_out = self._split(np.ones(len(labels)), labels, rng)
+            sampler = shuffled(rows, self._batch_size(inputs, len(rows)))
+
+            def make_job() -> Job:
+                job = Job(self._module(inputs), loss, labels, extras, sampler, held_out)
+                job.callbacks.append(TellEpoch())
+                return job
+
+            self._train(make_job, inputs, rng)
+            if isinstance(self.module_, Game):
+                self.module_ = self.module_.learner
+        return self
+
+    def _objective(self, X: Any, n_rows: int, groups: Any) -> tuple[nn.Module, dict[str, Any]]:
+        """Return the loss, and what it needs of every row."""
+        raise NotImplementedError
+
+    def _module(self, inputs: Inputs) -> nn.Module:
+        return self._network(inputs, len(self.classes_))
+
+
+class Game(nn.Module):
+    """A learner and its adversaries. The learner's logits are the first outputs."""
+
+    learner: nn.Module
+
+
+class TellEpoch(Callback):
+    """Tells the loss how many epochs are over."""
+
+    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
+        """Set the loss's `epoch`."""
+        net.job.loss.epoch = len(net.history) - 1
+
+
+def reverse_gradient(x: Tensor, factor: float = 1) -> Tensor:
+    """Return x, such that what made it climbs the loss that the rest descends."""
+    return x.detach() - factor * (x - x.detach())

@@ -1,0 +1,263 @@
+"""Fill in the unknown groups with hard labels, and hand them to any fair learner."""
+
+import warnings
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from fairlearn.postprocessing import ThresholdOptimizer
+from fairlearn.reductions import ExponentiatedGradient, GridSearch
+from sklearn.linear_model import LogisticRegression
+
+from fairlearn_partial._fitting import check_features, fresh_fit, read_classes
+from fairlearn_partial._inputs import (
+    Floats,
+    Ints,
+    Seed,
+    as_frame,
+    check_number,
+    count_rows,
+    is_documents,
+    make_rng,
+)
+from fairlearn_partial._sampling import split_within
+from fairlearn_partial.baselines.wrapper import Wrapper
+from fairlearn_partial.certainty import handover
+from fairlearn_partial.certainty.judge import Judge, fit_judge
+from fairlearn_partial.certainty.opinion import Opinion
+from fairlearn_partial.groups.classifiers import for_model, seeded_clone
+from fairlearn_partial.groups.features import FeatureEncoder, side_by_side
+from fairlearn_partial.groups.recorded import read_recorded
+from fairlearn_partial.mitigation.classifier import FairClassifier
+
+_TAKE_0_AND_1 = ExponentiatedGradient, GridSearch, ThresholdOptimizer
+
+
+@dataclass(repr=False, eq=False)
+class PseudoLabelClassifier(Wrapper):
+    """Give each unknown row its likeliest group, and train a fair learner as if that were true.
+
+    `KNeighborsClassifier(3)` as the group model makes it Proxy-KNN, and a network Proxy-DNN. A
+    group model gets the features encoded and scaled, unless it is a Pipeline.
+
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        Any fair learner, or a Pipeline that ends in one. By default, `FairClassifier` for
+        demographic parity around a logistic regression, on encoded features.
+    group_model : classifier, default=None
+        As in `CertaintyFilter`: by default a `BaggedGroupClassifier`, whose mean decides.
+    use_y : bool, default=False
+        Whether the group model gets the label too, as indicators in the last columns.
+    missing_values : list, default=None
+        Further values of `sensitive_features` that mean unknown, as in `estimate_group_proba`.
+    n_jobs : int, default=None
+        The number of the default group model's members that are fitted at a time.
+    random_state : int, Generator, RandomState or None, default=0
+        Seeds whatever has no seed of its own, including randomised decisions.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels.
+    groups_ : list
+        The names of the groups.
+    estimator_ : estimator
+        The fitted learner. fairlearn's mitigators know the labels as 0 and 1.
+
+    Examples
+    --------
+    >>> import fairlearn_partial as fp
+    >>> data = fp.datasets.make_grouped(1000, random_state=0)
+    >>> groups = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
+    >>> fp.baselines.PseudoLabelClassifier().fit(data.X, data.y, groups).predict(data.X).shape
+    (1000,)
+    """
+
+    measure: ClassVar = "entropy"  # which `fit_judge` asks for
+
+    estimator: Any = None
+    _: KW_ONLY
+    group_model: Any = None
+    use_y: bool = False
+    missing_values: Any = None
+    n_jobs: int | None = None
+    random_state: Seed = 0
+
+    def fit(self, X: Any, y: Any, sensitive_features: Any = None) -> Self:
+        """Fit the group model, fill in the groups, and fit the learner on all rows.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_rows, n_features)
+            The features.
+        y : array-like of shape (n_rows,)
+            The labels, of any type.
+        sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns), default=None
+            The recorded groups, as in `estimate_group_proba`. Without them, it warns and fits the
+            plain learner inside the fair one.
+
+        Returns
+        -------
+        self
+        """
+        with fresh_fit(self):
+            X = check_features(self, X, reset=True)
+            self.classes_, codes = read_classes(y, count_rows(X))
+            self.seed_ = int(make_rng(self.random_state).integers(2**31 - 1))
+            model, inputs, self.encoder_ = self.estimator, X, None
+            if model is None:
+                model = FairClassifier(LogisticRegression(max_iter=1000), random_state=None)
+                self.encoder_ = FeatureEncoder()
+                inputs = for_model(self.encoder_.fit_transform(X), X)
+            model = seeded_clone(model, self.seed_)
+            self.groups_: list[Any] = []
+            self.judge_, params = None, {}
+
+            if sensitive_features is None:
+                warnings.warn(
+                    "No groups were given, so the learner is trained without its constraint. Pass "
+                    "sensitive_features to fit.",
+                    stacklevel=2,
+                )
+                model = _plain(model)
+            else:
+                predicts_by_group = self._check_learner(model)
+                clues = _with_labels(X, codes) if self.use_y else X
+                judge, params["sensitive_features"] = self._fill(clues, codes, sensitive_features)
+                self.judge_ = judge if predicts_by_group else None
+            labels = codes if _takes_codes(model) else self.classes_[codes]
+            self.estimator_ = handover.fit(model, inputs, labels, params)
+        return self
+
+    def _check_learner(self, model: Any) -> bool:
+        """Refuse a learner that cannot work, and return whether it needs groups in `predict`."""
+        name = type(handover.last_step(model)[1]).__name__
+        if not handover.takes_groups(model):
+            raise ValueError(
+                f"{name} takes no sensitive_features, so the groups would have no effect. Pass a "
+                f"fair learner as estimator, such as FairClassifier({name}())."
+            )
+        predicts_by_group = handover.takes(model, "predict", "sensitive_features")
+        if predicts_by_group and self.use_y:
+            raise ValueError(f"{name} needs groups where there are no labels. Set use_y=False.")
+        return predicts_by_group
+
+    def _fill(self, clues: Any, labels: Ints, sensitive_features: Any) -> tuple[Judge, Any]:
+        """Return the group model, and a group for every row."""
+        judge, opinion = fit_judge(self, clues, sensitive_features, None, self.seed_)
+        self.groups_ = opinion.recorded.names
+        return judge, opinion.inferred
+
+    def _ask(self, method: str, X: Any) -> Any:
+        def groups() -> Any:
+            return self.judge_ and self.judge_.opinion(X, None, None).inferred
+
+        answer = handover.ask(self.estimator_, method, self._encoded(X), groups, self.seed_)
+        is_coded = method == "predict" and _takes_codes(self.estimator_)
+        return self.classes_[np.ravel(answer).astype(int)] if is_coded else answer
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class CGLClassifier(PseudoLabelClassifier):
+    """Confidence-based group labels (Jung, Chun and Moon, 2022).
+
+    A row keeps its predicted group if the group model is confident of it. Every other unknown row
+    draws a group from the shares among the known rows with its label. No row is dropped. With an
+    ensemble as `group_model`, as by default, the members' mean gives the confidence.
+
+    Parameters
+    ----------
+    estimator, group_model, use_y, missing_values, n_jobs, random_state
+        As in `PseudoLabelClassifier`.
+    threshold : float or "auto", default="auto"
+        The least probability that counts as confident. "auto" holds out a fifth of the known rows,
+        and takes the value that best tells right from wrong predictions among them.
+
+    Attributes
+    ----------
+    threshold_ : float
+        The threshold in use.
+    classes_, groups_, estimator_
+        As in `PseudoLabelClassifier`.
+
+    Examples
+    --------
+    >>> import fairlearn_partial as fp
+    >>> data = fp.datasets.make_grouped(1000, random_state=0)
+    >>> groups = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
+    >>> fp.baselines.CGLClassifier().fit(data.X, data.y, groups).threshold_ < 1
+    True
+    """
+
+    threshold: float | str = "auto"
+
+    def _fill(self, clues: Any, labels: Ints, sensitive_features: Any) -> tuple[Judge, Any]:
+        rng, name = np.random.default_rng(self.seed_), "sensitive_features"
+        taught = as_frame(sensitive_features, name)
+        if self.threshold == "auto":
+            group = read_recorded(taught, len(labels), name, self.missing_values).group
+            checks = held_out_fifth(group, labels, rng)
+            taught = taught.drop(index=checks).astype(object).reindex(taught.index)
+        else:
+            self.threshold_ = check_number(self.threshold, "threshold, unless it is 'auto',")
+        judge, opinion = fit_judge(self, clues, taught, None, self.seed_)
+        opinion = replace(opinion, recorded=judge._read(sensitive_features, len(labels)))
+        if self.threshold == "auto":
+            self.threshold_ = best_threshold(opinion.proba[checks], opinion.recorded.group[checks])
+        self.groups_ = opinion.recorded.names
+        filled = confident_or_drawn(opinion, labels, self.threshold_, rng)
+        return judge, np.array(self.groups_)[filled]
+
+
+def held_out_fifth(group: Ints, labels: Ints, rng: np.random.Generator) -> Ints:
+    """Return a fifth of the known rows of each group and label."""
+    cells = group * (labels.max() + 1) + labels
+    return split_within(np.flatnonzero(group >= 0), cells, 0.2, rng)[1]
+
+
+def best_threshold(proba: Floats, group: Ints) -> float:
+    """Return the confidence that leaves most right predictions at or above it, and wrong below."""
+    if not len(group):
+        raise ValueError(
+            "There are too few known rows to hold out a fifth of a group and label. Record more, "
+            "or pass a number as threshold."
+        )
+    levels, level = np.unique(proba.max(axis=1), return_inverse=True)
+    gains = np.bincount(level, weights=np.where(proba.argmax(axis=1) == group, -1, 1))
+    return float(np.r_[0, levels[1:], np.inf][np.r_[0, gains.cumsum()].argmax()])
+
+
+def confident_or_drawn(
+    opinion: Opinion, labels: Ints, threshold: float, rng: np.random.Generator
+) -> Ints:
+    """Return each row's likeliest group if it is likely enough, and otherwise a random one."""
+    known, shares = opinion.known, opinion.shares
+    counts = np.full((labels.max() + 1, shares.shape[1]), 1e-9)
+    np.add.at(counts, (labels[known], opinion.recorded.group[known]), 1)
+    odds = counts[labels] * opinion.recorded.allowed()
+    drawn = rng.multinomial(1, odds / odds.sum(axis=1, keepdims=True)).argmax(axis=1)
+    return np.where(shares.max(axis=1) >= threshold - 1e-12, opinion.likeliest, drawn)
+
+
+def _with_labels(X: Any, labels: Ints) -> Any:
+    """Return X with an indicator of each label but the first."""
+    indicators = (labels[:, None] == np.arange(1, labels.max() + 1)).astype(np.float32)
+    if hasattr(X, "columns"):
+        columns = {f"y={j + 1}": column for j, column in enumerate(indicators.T)}
+        return as_frame(X, "X").rename(columns=str).assign(**columns)
+    if is_documents(X) or X.ndim != 2:
+        raise ValueError("use_y adds columns to X, which is not a table. Set use_y=False.")
+    return side_by_side([X, indicators])
+
+
+def _takes_codes(model: Any) -> bool:
+    return isinstance(handover.last_step(model)[1], _TAKE_0_AND_1)
+
+
+def _plain(model: Any) -> Any:
+    """Return the learner inside a fair one. A network needs no unwrapping."""
+    if hasattr(model, "steps"):
+        return model.set_params(**{model.steps[-1][0]: _plain(model[-1])})
+    inner = getattr(model, "estimator", None)
+    return _plain(inner) if inner is not None and handover.takes_groups(model) else model

@@ -1,0 +1,69 @@
+"""scikit-learn's checks, and the input that users bring, for every baseline."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fairlearn_partial as fp
+
+QUICK = {
+    "hidden_layer_sizes": (16,),
+    "max_epochs": 4,
+    "learning_rate": 0.05,
+    "max_clusters": 3,
+    "related_features": [0],
+    "use_y": True,
+    "radius": 0.1,
+}
+
+
+def quick(name):
+    model = getattr(fp.baselines, name)()
+    return model.set_params(**{k: v for k, v in QUICK.items() if k in model.get_params()})
+
+
+@parametrize_with_checks([quick(name) for name in fp.baselines.__all__])
+@pytest.mark.filterwarnings("ignore")
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", fp.baselines.__all__)
+def test_any_table_and_text_labels_give_the_clean_result(name, data):
+    X, y, groups = np.asarray(data.X)[:500], np.asarray(data.y)[:500], data.recorded[:500]
+    wanted = quick(name).fit(X, y, groups).predict(X)
+    assert 0 < wanted.mean() < 1
+    words = np.array(["no", "yes"])
+    frame = pd.DataFrame(X, index=np.zeros(500)).add_prefix("x")
+    for table in frame, pl.from_pandas(frame), sparse.csr_array(X):
+        model = quick(name).fit(table, words[y], sensitive_features=pd.Categorical(groups))
+        decisions = pickle.loads(pickle.dumps(model)).predict(table)
+        assert (decisions == words[wanted]).mean() > 0.97
+
+
+@pytest.mark.parametrize("name", fp.baselines.__all__)
+def test_raw_adult_and_a_failed_refit(name):
+    adult = fp.datasets.load_adult()
+    X, y = adult.X[:800], adult.y[:800]
+    sex = fp.datasets.hide_groups(adult.sensitive_features[:800], 0.3, random_state=0)
+    model = quick(name).fit(X, y, sex)
+    assert model.score(X, y) > 0.7
+    np.testing.assert_array_equal(clone(model).fit(X, y, sex).predict(X), model.predict(X))
+    with pytest.raises(ValueError, match="length"):
+        model.fit(X, y[1:], sex)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+def test_the_wrappers_need_no_torch():
+    code = "import sys, fairlearn_partial.baselines as b; b.CGLClassifier()"
+    subprocess.run([sys.executable, "-c", code + "; assert 'torch' not in sys.modules"], check=True)
