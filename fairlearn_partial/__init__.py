@@ -4,7 +4,15 @@ from typing import TYPE_CHECKING
 
 from fairlearn_partial import baselines, datasets
 from fairlearn_partial._lazy import on_first_use
-from fairlearn_partial.auditing import *  # noqa: F403
+from fairlearn_partial.auditing import (
+    AnnotationPlan,
+    AuditReport,
+    Estimate,
+    Sensitivity,
+    audit,
+    make_gap_scorer,
+    plan_annotation,
+)
 from fairlearn_partial.certainty.filter import CertaintyFilter
 from fairlearn_partial.certainty.pipeline import make_pipeline
 from fairlearn_partial.constraints.loss import SoftBoundedGroupLoss
@@ -18,7 +26,7 @@ from fairlearn_partial.constraints.named import (
 from fairlearn_partial.constraints.parity import SoftParity
 from fairlearn_partial.groups.bagging import BaggedGroupClassifier
 from fairlearn_partial.groups.estimate import estimate_group_proba
-from fairlearn_partial.mitigation import *  # noqa: F403
+from fairlearn_partial.mitigation import FairClassifier, Frontier, fairness_frontier
 
 if TYPE_CHECKING:
     from fairlearn_partial.nets.ensemble import BaggedGroupNetClassifier as BaggedGroupNetClassifier
@@ -27,8 +35,14 @@ if TYPE_CHECKING:
     from fairlearn_partial.nets.teacher import MeanTeacherClassifier as MeanTeacherClassifier
 
 __all__ = [
+    "AnnotationPlan",
+    "AuditReport",
     "BaggedGroupClassifier",
     "CertaintyFilter",
+    "Estimate",
+    "FairClassifier",
+    "Frontier",
+    "Sensitivity",
     "SoftBoundedGroupLoss",
     "SoftDemographicParity",
     "SoftEqualizedOdds",
@@ -36,10 +50,14 @@ __all__ = [
     "SoftFalsePositiveRateParity",
     "SoftParity",
     "SoftTruePositiveRateParity",
+    "audit",
     "baselines",
     "datasets",
     "estimate_group_proba",
+    "fairness_frontier",
+    "make_gap_scorer",
     "make_pipeline",
+    "plan_annotation",
 ]
 
 _NETS = {

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from fairlearn_partial._inputs import Ints, is_documents, read_column
+from fairlearn_partial._inputs import Ints, check_label_spellings, is_documents, read_column
 
 
 @contextmanager
@@ -57,4 +57,5 @@ def read_classes(y: Any, n_rows: int) -> tuple[Any, Ints]:
         raise ValueError(
             f"y has one class only, {classes.tolist()[0]!r}. Pass rows of two or more."
         )
+    check_label_spellings(classes.tolist(), "y")
     return classes, codes

@@ -94,6 +94,18 @@ def read_binary_labels(y: Any, n_rows: int) -> Ints:
     return column.to_numpy(int)
 
 
+def check_label_spellings(labels: list[Any], name: str) -> None:
+    """Refuse classes that are one label typed in two ways, as in Adult's two original files."""
+    seen: dict[str, Any] = {}
+    for label in labels:
+        first = seen.setdefault(str(label).strip().removesuffix(".").casefold(), label)
+        if first is not label and len(str(label).strip()) > 1:
+            raise ValueError(
+                f"{name} holds {first!r} and {label!r}, which differ only in case, padding or a "
+                "full stop. Spell each label one way."
+            )
+
+
 def read_weights(sample_weight: Any, n_rows: int) -> Floats:
     """Return row weights scaled to a mean of one."""
     if sample_weight is None:

@@ -16,9 +16,9 @@ EXEMPT = {
         "check_supervised_y_2d": "A table of groups is a regular input, so it needs no warning."
     },
     fp.CertaintyFilter: {"check_estimators_nan_inf": "transform judges rows with gaps too."},
-    Net: dict.fromkeys(
+    Net | fp.FairClassifier: dict.fromkeys(
         [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
-        "Repeating a row changes the batches and the scale of the features.",
+        "Repeating a row changes the batches or folds, and the scale of the features.",
     ),
 }
 
@@ -36,7 +36,12 @@ class Filter(WithGroups, fp.CertaintyFilter):
         return self.fit(X, y).transform(X)
 
 
+class Fair(WithGroups, fp.FairClassifier):
+    pass
+
+
 SPECIAL = {
+    fp.FairClassifier: Fair(LogisticRegression(), max_gap=0.2),
     fp.CertaintyFilter: Filter(LogisticRegression(), threshold=1),
 }
 

@@ -200,3 +200,8 @@ def test_plots_show_the_figures_and_keep_names_as_text(data):
     assert entropy.patches[0].get_data().values.sum() == pytest.approx(1)
     assert kept.lines[0].get_ydata()[[0, -1]] == pytest.approx([0.8, 0], abs=0.05)
     np.testing.assert_array_equal(search.lines[0].get_ydata(), sieve.search_["accuracy"])
+
+
+def test_rows_tied_at_the_median_are_kept(data):
+    sure = pd.get_dummies(data.sensitive_features)
+    assert fp.CertaintyFilter().fit(data.X, group_proba=sure).share_kept_ == 1

@@ -128,3 +128,34 @@ def test_auto_measures_the_estimators_notion(data):
         return sieve.fit(data.X[:600], data.y[:600], data.recorded[:600]).search_["gap"].tolist()
 
     assert gaps() == gaps(constraints="equalized_odds") != gaps(constraints="demographic_parity")
+
+
+@pytest.mark.parametrize(
+    "estimator", [reduction(), ThresholdOptimizer(estimator=LogisticRegression())]
+)
+def test_a_drawn_decision_depends_on_the_row_alone(data, estimator):
+    sieve = fp.CertaintyFilter(estimator, threshold=1).fit(data.X, data.y, data.recorded)
+    decisions = sieve.predict(data.X)
+    np.testing.assert_array_equal(sieve.predict(data.X[::-1]), decisions[::-1])
+    assert [sieve.predict(row[None])[0] for row in data.X[:20]] == decisions[:20].tolist()
+
+
+def test_auto_does_not_give_a_threshold_optimizer_groups_that_new_rows_lack(data):
+    sieve = fp.CertaintyFilter(ThresholdOptimizer(estimator=LogisticRegression()))
+    sieve.fit(data.X, data.y, data.sensitive_features)
+    assert sieve.search_["gap"].item() == pytest.approx(true_gap(sieve, data), abs=0.05)
+    assert sieve.search_["gap"].item() > 0.1
+
+
+def test_guessed_groups_cannot_be_certified(data):
+    fair = fp.FairClassifier(LogisticRegression(), confidence_level=0.95)
+    with pytest.raises(ValueError, match="guessed groups"):
+        fp.CertaintyFilter(fair).fit(data.X, data.y, data.recorded)
+
+
+def test_groups_reach_a_pipeline_inside_a_search_and_frames_stay_frames(data):
+    search = GridSearchCV(make_pipeline(PCA(), fp.FairClassifier(LogisticRegression())), {}, cv=2)
+    pipeline = fp.make_pipeline(StandardScaler(), fp.CertaintyFilter(threshold=1), search)
+    pipeline.set_output(transform="pandas")
+    pipeline.fit(data.X, data.y, certaintyfilter__sensitive_features=data.recorded)
+    assert pipeline[-1].estimator_.best_estimator_[-1].groups_ == ["A", "B"]

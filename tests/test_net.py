@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from skorch.callbacks import Callback, EarlyStopping, EpochScoring, LRScheduler
+from skorch.callbacks import Callback, Checkpoint, EarlyStopping, EpochScoring, LRScheduler
 
 import fairlearn_partial as fp
 from fairlearn_partial.notions import NOTIONS
@@ -156,9 +156,9 @@ def test_early_stopping_keeps_the_best_epoch(data):
 
     model = net(max_epochs=200, patience=2, learning_rate=0.02, callbacks=[Record()])
     model.fit(data.X, data.y, group_proba=data.group_proba)
-    assert len(model.history_) < 200
+    assert 10 < len(model.history_) < 200  # the first 150 steps do not count
     assert model.history_[-3, "valid_loss"] == pytest.approx(
-        min(model.history_[:, "valid_loss"]), 1e-3
+        min(model.history_[10:, "valid_loss"]), 1e-3
     )
     assert torch.equal(next(model.module_.parameters()), seen[-3])
 
@@ -234,3 +234,17 @@ fp.SoftFairNetClassifier
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "ImportError: The networks need torch and skorch. Install" in result.stderr
+
+
+def test_many_small_groups_do_not_flatten_the_scores():
+    data = fp.datasets.make_grouped(8000, n_groups=8, random_state=0)
+    model = net(hidden_layer_sizes=(64, 32), max_epochs=40)
+    model.fit(data.X[:3000], data.y[:3000], data.sensitive_features[:3000])
+    assert model.score(data.X[3000:], data.y[3000:]) > 0.68
+
+
+def test_a_checkpoint_holds_no_rows(large, tmp_path):
+    checkpoint = Checkpoint(dirname=tmp_path, f_pickle="net")
+    model = net(callbacks=[checkpoint], batch_size=8000, hidden_layer_sizes=2, verbose=True)
+    model.fit(large.X, large.y, large.sensitive_features)
+    assert 0 < (tmp_path / "net").stat().st_size < 2 * len(large.y)

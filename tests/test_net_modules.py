@@ -209,3 +209,15 @@ def test_a_model_from_a_gpu_loads_without_one(tmp_path):
     )
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     subprocess.run([sys.executable, "-c", script, tmp_path / "model"], env=environment, check=True)
+
+
+def test_probabilities_and_ambiguous_labels_are_refused(data):
+    class Squashed(nn.Linear):
+        def forward(self, x):
+            return torch.sigmoid(super().forward(x)).squeeze(1)
+
+    model = fp.SoftFairNetClassifier(module=Squashed(data.X.shape[1], 1), fairness_weight=0)
+    with pytest.raises(ValueError, match="return logits"):
+        model.fit(data.X, data.y)
+    with pytest.raises(ValueError, match="Pass labels"):
+        model.fit(TensorDataset(*map(torch.tensor, (data.X, data.y, 1 - data.y))))

@@ -66,7 +66,7 @@ def doubts(members: Floats, *, mutual: bool) -> tuple[Floats, Floats]:
         )
     mean = np.einsum("nmk->nk", members, dtype=float) / members.shape[1]
     measure = entropy(mean) - entropy(members).mean(axis=1) if mutual else entropy(mean)
-    return mean, measure.clip(0, np.log(mean.shape[1]))
+    return mean, measure.clip(0, np.log(mean.shape[1])) + 0.0
 
 
 def entropy(proba: Floats) -> Floats:

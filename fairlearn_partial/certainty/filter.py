@@ -55,8 +55,8 @@ class CertaintyFilter(BaseEstimator):
         of the unknown rows, and takes the most accurate choice whose gap on the whole population
         is within 0.005 of the smallest. Without one, it is the unknown rows' median.
     keep : {"certain", "uncertain", "weighted"}, default="certain"
-        "uncertain" hands on no groups. "weighted" keeps every row, and weights it in the
-        constraint by ``1 - entropy / ln K``.
+        "uncertain" hands on no groups. "weighted" ignores the threshold: it keeps every row, and
+        weights it in the constraint by ``1 - entropy / ln K``.
     measure : {"entropy", "mutual_information", "conformal"}, default="entropy"
         The entropy of the members' mean; the part of it that comes from their disagreement; or
         whether a row's split-conformal set holds exactly one group, which needs no threshold.
@@ -103,6 +103,8 @@ class CertaintyFilter(BaseEstimator):
     __metadata_request__fit: ClassVar = dict.fromkeys(
         ["sensitive_features", "group_proba", "control_features"], True
     )
+    __metadata_request__predict: ClassVar = {"sensitive_features": True, "group_proba": True}
+    __metadata_request__score: ClassVar = {"group_proba": True}
 
     def __init__(
         self,
@@ -226,28 +228,32 @@ class CertaintyFilter(BaseEstimator):
         return take_rows(check_features(self, X, reset=False), np.flatnonzero(kept))
 
     @available_if(_estimator_has("predict"))
-    def predict(self, X: Any, **groups: Any) -> Any:
-        """Return the estimator's decision for every row.
+    def predict(self, X: Any, *, sensitive_features: Any = None, group_proba: Any = None) -> Any:
+        """Return the estimator's decision for every row, the same in any batch.
 
-        If it needs groups there, they are inferred, or taken from the keywords
-        `sensitive_features` and `group_proba`.
+        The keywords are for an estimator that needs groups here. Unknown ones are inferred.
         """
-        return self._ask("predict", X, **groups)
+        return self._ask("predict", X, sensitive_features, group_proba)
 
     @available_if(_estimator_has("predict_proba"))
-    def predict_proba(self, X: Any, **groups: Any) -> Any:
+    def predict_proba(self, X: Any) -> Any:
         """Return the estimator's probabilities for every row."""
-        return self._ask("predict_proba", X, **groups)
+        return self._ask("predict_proba", X)
 
     @available_if(_estimator_has("decision_function"))
-    def decision_function(self, X: Any, **groups: Any) -> Any:
+    def decision_function(self, X: Any) -> Any:
         """Return the estimator's scores for every row."""
-        return self._ask("decision_function", X, **groups)
+        return self._ask("decision_function", X)
 
     @available_if(_estimator_has("predict"))
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy on all rows."""
-        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, group_proba: Any = None) -> float:
+        """Return the accuracy on all rows; `group_proba` is as in `predict`."""
+        decisions = self.predict(X, group_proba=group_proba)
+        return accuracy_score(y, decisions, sample_weight=sample_weight)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Do nothing, since `transform` returns rows of X in the form that they came in."""
+        return self
 
     def plot_entropy(self, X: Any, *, ax: Any = None, **groups: Any) -> Any:
         """Plot each group's distribution of the measure, and return the axes.
@@ -358,11 +364,11 @@ class CertaintyFilter(BaseEstimator):
         X = check_features(self, X, reset=False)
         return self.judge_.opinion(X, sensitive_features, group_proba)
 
-    def _ask(self, method: str, X: Any, **given: Any) -> Any:
+    def _ask(self, method: str, X: Any, *given: Any) -> Any:
         X = check_features(self, X, reset=False)
 
         def groups() -> Any:
-            return self._judge(X, **given).inferred
+            return self._judge(X, *given).inferred
 
         return handover.ask(self.estimator_, method, X, groups, self.seed_)
 

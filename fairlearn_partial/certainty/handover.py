@@ -1,13 +1,16 @@
 """Fit and ask the estimator behind the filter, in the way that it takes groups."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from fairlearn import reductions
+from scipy import sparse
 from sklearn import config_context
 
-from fairlearn_partial._inputs import Ints
+from fairlearn_partial._inputs import Floats, Ints, as_frame
 from fairlearn_partial.constraints import named
 from fairlearn_partial.constraints.parity import SoftParity
 from fairlearn_partial.groups.classifiers import seeded_clone, take_rows
@@ -72,6 +75,11 @@ def prepare(estimator: Any, keep: str, seed: int) -> Any:
     """Return an unfitted copy of the estimator that suits the variant, or refuse."""
     estimator = seeded_clone(estimator, seed)
     final = last_step(estimator)[1]
+    if getattr(final, "confidence_level", None) is not None:
+        raise ValueError(
+            "confidence_level would certify the gap on guessed groups, not on the true ones. Fit "
+            "FairClassifier on its own, with the recorded groups, or leave confidence_level out."
+        )
     if keep == "uncertain" and takes_groups(final):
         sensitive = inspect.signature(final.fit).parameters.get("sensitive_features")
         if sensitive is None or sensitive.default is sensitive.empty:
@@ -102,7 +110,10 @@ def select(rows: Ints, n_rows: int, params: Mapping[str, Any]) -> dict[str, Any]
 
 def fit(estimator: Any, X: Any, y: Any, params: Mapping[str, Any]) -> Any:
     """Fit the estimator. Arguments without a step's prefix go to the last step."""
-    prefix, wants_groups = last_step(estimator)[0], takes_groups(estimator)
+    (prefix, final), wants_groups = last_step(estimator), takes_groups(estimator)
+    while hasattr(final, "cv") and getattr(final, "estimator", None) is not None:
+        inner, final = last_step(final.estimator)  # a search passes its arguments on
+        prefix += inner
     params = {
         name if "__" in name else prefix + name: value
         for name, value in params.items()
@@ -113,15 +124,31 @@ def fit(estimator: Any, X: Any, y: Any, params: Mapping[str, Any]) -> Any:
         return estimator.fit(X, y, **params)
 
 
-def ask(estimator: Any, method: str, X: Any, groups: Any, seed: Any) -> Any:
-    """Call a method, with the groups and the seed if it takes them; `groups` is a callable."""
-    params = (
-        {"sensitive_features": groups()} if takes(estimator, method, "sensitive_features") else {}
-    )
-    if takes(estimator, method, "random_state"):
-        params["random_state"] = seed
+def ask(estimator: Any, method: str, X: Any, groups: Callable[[], Any], seed: int) -> Any:
+    """Call a method of the fitted estimator, with the groups if it takes them.
+
+    fairlearn's mitigators draw their decisions. With a fixed seed, every first row of a batch would
+    get the same draw, so each row's is derived from its values instead.
+    """
+    wants_groups = takes(estimator, method, "sensitive_features")
+    params = {"sensitive_features": groups()} if wants_groups else {}
     with config_context(enable_metadata_routing=False):
-        return getattr(estimator, method)(X, **params)
+        if not (method == "predict" and hasattr(last_step(estimator)[1], "_pmf_predict")):
+            return getattr(estimator, method)(X, **params)
+        draws = _row_draws(X, seed)
+        while hasattr(estimator, "steps"):
+            X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
+        return 1 * (estimator._pmf_predict(X, **params)[:, 1] > draws)
+
+
+def _row_draws(X: Any, seed: int) -> Floats:
+    """Return a number from 0 to 1 for each row, which looks random but depends on it alone."""
+    if sparse.issparse(X):
+        X = sparse.csr_array(X) @ np.random.default_rng(seed).random(X.shape[1])
+    frame = as_frame(X, "X")
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes(["number", "bool"]), np.float32))
+    hashes = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    return pd.util.hash_array(hashes + np.uint64(seed)) / 2.0**64
 
 
 def _as_soft(moment: Any) -> SoftParity | None:

@@ -49,6 +49,11 @@ class Opinion:
         """The name of that group."""
         return np.array(self.recorded.names)[self.likeliest]
 
+    @property
+    def guessed(self) -> Any:
+        """The name of the likeliest group by X alone, as for a new row."""
+        return np.array(self.recorded.names)[self.proba.argmax(axis=1)]
+
     def support(self, keep: str, threshold: float) -> Mask:
         """Return which rows stay."""
         certain = self.known | (self.doubt < threshold)
@@ -79,7 +84,9 @@ class Opinion:
         doubt = self.doubt if self.known.all() else self.doubt[~self.known]
         if share == 1:
             return math.inf if keep == "certain" else 0.0
-        return float(np.quantile(doubt, share if keep == "certain" else 1 - share))
+        if keep == "uncertain":
+            return float(np.quantile(doubt, 1 - share))
+        return float(np.nextafter(np.quantile(doubt, share), 9))  # so that ties are kept
 
 
 def conformal_cutoff(proba: Floats, group: Ints, confidence_level: float) -> float:

@@ -1,14 +1,15 @@
 """Choose a threshold by what it does to the whole population."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from sklearn.base import clone
 
-from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial._inputs import Floats, Ints, Mask
+from fairlearn_partial._parallel import run_all
 from fairlearn_partial._sampling import split_within
 from fairlearn_partial.certainty import handover
 from fairlearn_partial.certainty.opinion import Opinion
@@ -43,13 +44,11 @@ class Trial:
         params = handover.select(rows, len(self.y), self.params)
         return handover.fit(clone(self.estimator), take_rows(self.X, rows), self.y[rows], params)
 
-    def predict(self, train: Ints, test: Ints, seed: int) -> Any:
-        """Fit on some rows, and return the decisions for others."""
-
-        def groups() -> Any:
-            return self.params["sensitive_features"][test]
-
-        return handover.ask(self.fit(train), "predict", take_rows(self.X, test), groups, seed)
+    def predict(self, train: Ints, test: Ints, guessed: Any, seed: int) -> Any:
+        """Fit on some rows, and return the decisions for others, whose groups are `guessed`."""
+        return handover.ask(
+            self.fit(train), "predict", take_rows(self.X, test), lambda: guessed, seed
+        )
 
 
 def try_thresholds(
@@ -70,18 +69,20 @@ def try_thresholds(
     cells = opinion.likeliest * len(classes) + y
     halves = split_within(np.arange(len(y)), cells, 0.5, np.random.default_rng(seed))
 
-    supports, enough = {}, np.minimum(np.bincount(cells), _MIN_CELL_ROWS)
+    supports: dict[float, Mask] = {}
+    enough = np.minimum(np.bincount(cells), _MIN_CELL_ROWS)
     for share in SHARES_KEPT:
         kept = opinion.support(keep, threshold := opinion.quantile(keep, share))
-        if share == 1 or (np.bincount(cells, weights=kept) >= enough).all():
+        is_new = not any((kept == other).all() for other in supports.values())
+        if share == 1 or (is_new and (np.bincount(cells, weights=kept) >= enough).all()):
             supports[threshold] = kept
 
-    answers = Parallel(n_jobs, return_as="generator")(
-        delayed(trial.predict)(train[kept[train]], test, seed)
+    jobs = (
+        partial(trial.predict, train[kept[train]], test, opinion.guessed[test], seed)
         for kept in supports.values()
         for train, test in (halves, halves[::-1])
     )
-    table = []
+    answers, table = run_all(jobs, n_jobs), []
     for threshold, kept in supports.items():
         decisions = np.empty_like(y)
         for test in halves[::-1]:

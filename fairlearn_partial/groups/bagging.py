@@ -1,16 +1,17 @@
 """A bootstrap ensemble of group classifiers."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from joblib import Parallel, delayed
 from scipy.special import softmax
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Tags
 
 from fairlearn_partial._fitting import check_features, fresh_fit
-from fairlearn_partial._inputs import Floats, Ints, Seed, check_count, count_rows, make_rng
+from fairlearn_partial._inputs import Floats, Ints, Seed, count_rows, make_rng
+from fairlearn_partial._parallel import run_all
 from fairlearn_partial.groups.classifiers import (
     check_classifier,
     class_proba,
@@ -21,6 +22,7 @@ from fairlearn_partial.groups.classifiers import (
 )
 from fairlearn_partial.groups.ensembles import GroupEnsembleMixin, bootstrap
 from fairlearn_partial.groups.features import FeatureEncoder, Matrix
+from fairlearn_partial.groups.names import check_ensemble_size
 
 
 class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
@@ -94,7 +96,7 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
         with fresh_fit(self):
             member = LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
             check_classifier(member, "estimator")
-            n_members = check_count(self.n_estimators, "n_estimators")
+            n_members = check_ensemble_size(self.n_estimators, "n_estimators")
             self.encoder_ = None if prepares_own_input(member) else FeatureEncoder()
             X = check_features(self, X, reset=True)
             group = self._read_groups(y, count_rows(X))
@@ -104,10 +106,9 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
                 inputs = take_rows(X, known)
             else:
                 inputs = for_model(self.encoder_.fit_transform(X)[known], X)
-            self.estimators_ = Parallel(self.n_jobs)(
-                delayed(_fit_member)(member, inputs, group[known], seed)
-                for seed in make_rng(self.random_state).integers(2**31 - 1, size=n_members).tolist()
-            )
+            seeds = make_rng(self.random_state).integers(2**31 - 1, size=n_members).tolist()
+            jobs = (partial(_fit_member, member, inputs, group[known], seed) for seed in seeds)
+            self.estimators_ = list(run_all(jobs, self.n_jobs))
         return self
 
     def predict_member_proba(self, X: Any) -> Floats:

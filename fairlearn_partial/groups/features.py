@@ -14,6 +14,7 @@ Matrix: TypeAlias = Any  # a two-dimensional ndarray or sparse array
 _MAX_LEVELS = 1000
 _MIN_LEVEL_ROWS = 3
 _CLIP = 6.0
+_NUMBERS = {"": "nan", "False": "0", "True": "1"}
 
 
 class FeatureEncoder:
@@ -91,7 +92,7 @@ class FeatureEncoder:
         values /= self.scale_[centred.indices] if sparse.issparse(centred) else self.scale_
         values.clip(-_CLIP, _CLIP, out=values)
         categories = [
-            one_hot(levels.get_indexer(_as_text(column)), len(levels))
+            one_hot(_codes(column, levels), len(levels))
             for column, levels in zip(text, self.levels_, strict=True)
         ]
         return side_by_side([centred, holes[:, self.has_holes_], *categories])
@@ -139,21 +140,35 @@ def _as_numbers(column: pd.Series) -> Floats | None:
         present, times = column.notna().to_numpy(), np.full(len(column), np.nan)
         times[present] = column[present].to_numpy(f"{column.dtype.kind}8[us]").astype(np.int64)
         return times
-    try:
+    if column.dtype.kind in "biuf":
         return column.to_numpy(np.float32 if column.dtype == np.float32 else float, na_value=np.nan)
-    except (TypeError, ValueError):
+    codes, texts = _distinct(column)
+    try:
+        return np.array([float(_NUMBERS.get(text, text)) for text in texts])[codes]
+    except ValueError:
         return None
 
 
-def _as_text(column: pd.Series) -> pd.Series:
-    """Return a column as text, in which every kind of missing value is the same category."""
-    return column.astype(str).where(column.notna(), "")
+def _distinct(column: pd.Series) -> tuple[Ints, list[str]]:
+    """Return each row's position among the values, as text without padding; missing is blank."""
+    codes, values = pd.factorize(
+        column.astype(str).where(column.notna()) if column.dtype == object else column
+    )
+    texts = [str(value).strip() for value in values.tolist()]
+    return codes, ["" if text == "?" else text for text in texts] + [""]
+
+
+def _codes(column: pd.Series, levels: pd.Index) -> Ints:
+    """Return each row's position in `levels`, or -1."""
+    codes, texts = _distinct(column)
+    return levels.get_indexer(texts)[codes]
 
 
 def _common_levels(column: pd.Series) -> pd.Index:
     """Return the commonest values, in an order that does not depend on the order of the rows."""
-    counts = _as_text(column).value_counts()
-    counts = counts[counts >= _MIN_LEVEL_ROWS].sort_index()
+    codes, texts = _distinct(column)
+    counts = pd.Series(np.bincount(codes % len(texts), minlength=len(texts))).groupby(texts).sum()
+    counts = counts[counts >= _MIN_LEVEL_ROWS]
     return counts.sort_values(ascending=False, kind="stable").index[:_MAX_LEVELS]
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairlearn_partial._inputs import Ints, preview
+from fairlearn_partial._inputs import Ints, check_count, preview
 
 MAX_GROUPS = 200
+MAX_MEMBERS = 1000
 MAX_NUMERIC_CODES = 30
 
 _NON_ANSWER = re.compile(
@@ -21,6 +22,13 @@ _NON_ANSWER = re.compile(
     r"|disclosed|answer\w*|collected))\b"
 )
 _SURVEY_CODE = re.compile(r"7+|8+|9+|9+[678]")
+
+
+def check_ensemble_size(value: Any, name: str) -> int:
+    """Return a number of members, which must be within the limit."""
+    if check_count(value, name) > MAX_MEMBERS:
+        raise ValueError(f"{name} is {value}, and the limit is {MAX_MEMBERS}. Use fewer members.")
+    return int(value)
 
 
 def match_key(name: Any) -> Hashable:

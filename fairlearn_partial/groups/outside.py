@@ -9,7 +9,13 @@ import numpy as np
 import pandas as pd
 
 from fairlearn_partial._inputs import Floats, Mask, as_frame, check_length, preview
-from fairlearn_partial.groups.names import MAX_GROUPS, join_name, match_key, split_name
+from fairlearn_partial.groups.names import (
+    MAX_GROUPS,
+    check_ensemble_size,
+    join_name,
+    match_key,
+    split_name,
+)
 from fairlearn_partial.groups.recorded import Recorded
 
 
@@ -60,6 +66,7 @@ def read_outside(group_proba: Any, n_rows: int) -> Outside:
             f"group_proba has {members.shape[2]} columns and {members.shape[1]} member(s). Pass "
             f"a column for each group, {MAX_GROUPS} at most."
         )
+    check_ensemble_size(members.shape[1], "The number of members in group_proba")
     _check_range(members)
 
     second = None
@@ -118,8 +125,10 @@ def _as_members(group_proba: Any) -> tuple[Floats, list[Any] | None]:
         text = frame.select_dtypes(exclude=["number", "bool"])
         if text.shape[1]:
             frame = frame.mask(frame.isna() | frame.map(lambda v: not str(v).strip()), np.nan)
+        if any(dtype.kind in "cmM" for dtype in frame.dtypes):
+            raise TypeError("got times or complex numbers")
         values = frame.to_numpy(float, na_value=np.nan)
-    except (TypeError, ValueError) as error:
+    except (ArithmeticError, TypeError, ValueError) as error:
         raise ValueError(
             f"group_proba must hold numbers, of shape (n,), (n, K) or (n, M, K): {error}. Pass "
             "group names as sensitive_features."

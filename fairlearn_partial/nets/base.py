@@ -11,16 +11,21 @@ from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
-from skorch.callbacks import EarlyStopping
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from fairlearn_partial._fitting import check_features
-from fairlearn_partial._inputs import Floats, Seed, check_count, check_number, make_rng
+from fairlearn_partial._inputs import (
+    Floats,
+    Seed,
+    check_count,
+    check_number,
+    is_documents,
+    make_rng,
+)
 from fairlearn_partial.groups.classifiers import for_model
 from fairlearn_partial.groups.features import FeatureEncoder
 from fairlearn_partial.nets.batches import chunks
-from fairlearn_partial.nets.callbacks import Progress
+from fairlearn_partial.nets.callbacks import Progress, Stop
 from fairlearn_partial.nets.devices import present_device, seeded
 from fairlearn_partial.nets.distributed import DistributedTrainer, join_processes
 from fairlearn_partial.nets.inputs import Inputs, is_dataset
@@ -79,6 +84,10 @@ class Net(BaseEstimator):
     def _read(self, X: Any, device: torch.device, *, reset: bool) -> Inputs:
         """Check X. The default network gets a table encoded; a module gets it as it is."""
         X = X.detach().cpu().numpy() if torch.is_tensor(X) else X
+        if is_documents(X):
+            raise ValueError(
+                "X is a column of text. Turn it into numbers first, as a vectorizer does."
+            )
         if not is_dataset(X):
             X = check_features(self, X, reset=reset)
             if self.module is not None:
@@ -111,10 +120,10 @@ class Net(BaseEstimator):
         module = self.module() if _is_factory(self.module) else copy.deepcopy(self.module)
         return Adapted(module, inputs.sample(), n_outputs, new_head=new_head)
 
-    def _batch_size(self, inputs: Inputs, n_rows: int) -> int:
+    def _batch_size(self, inputs: Inputs, n_rows: int, least: int = 0) -> int:
         if self.batch_size != "auto":
             return int(self.batch_size)
-        return min(max(n_rows // 30, 64), 1000 if inputs.is_table else 128)
+        return min(max(n_rows // 30, 64, least), 1000 if inputs.is_table else 128)
 
     def _train(
         self,
@@ -128,13 +137,14 @@ class Net(BaseEstimator):
         Where the loss is a mean over members, the L2 penalty is one too.
         """
         seed = int(rng.integers(2**31 - 1))
-        bar = tqdm(total=self.max_epochs, desc=type(self).__name__, disable=not self.verbose)
-        with seeded(seed, inputs.device), torch.enable_grad(), bar:
+        with seeded(seed, inputs.device), torch.enable_grad():
             job = make_job()
-            callbacks = [*(self.callbacks or []), Progress(bar)]
+            callbacks = list(self.callbacks or [])
+            if self.verbose:
+                callbacks.append(Progress(type(self).__name__))
             if self.patience is not None:
                 monitor = "valid_loss" if len(job.held_out) else "train_loss"
-                callbacks.append(EarlyStopping(monitor, self.patience, load_best=True))
+                callbacks.append(Stop(monitor, self.patience, job.warm_up_steps))
             settings = {
                 "max_epochs": self.max_epochs,
                 "batch_size": self._batch_size(inputs, len(inputs)),
@@ -150,6 +160,7 @@ class Net(BaseEstimator):
                 trainer = Trainer(job, inputs, rng, device=inputs.device, **settings)
             trainer.fit(inputs, job.y)
         job.module.zero_grad()
+        self.input_width_ = inputs.width
         self.module_, self.history_ = job.module.eval(), trainer.history
 
     def _run(self, X: Any, function: Callable[[Tensor], Tensor]) -> Floats:
@@ -157,6 +168,11 @@ class Net(BaseEstimator):
         check_is_fitted(self)
         inputs = self._read(X, present_device(self.device) or torch.device("cpu"), reset=False)
         self.module_.to(inputs.device)
+        if self.module is None and inputs.width != self.input_width_:
+            raise ValueError(
+                f"A row of X has {inputs.width} values, but had {self.input_width_} in fit. Pass "
+                "rows of the same shape."
+            )
         size = 4096 if self.encoder_ is not None else self._batch_size(inputs, 10**6)
         with torch.no_grad():
             parts = inputs.load(chunks(np.arange(len(inputs)), size))

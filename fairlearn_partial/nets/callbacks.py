@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import torch
-from skorch.callbacks import Callback
+from skorch.callbacks import Callback, EarlyStopping
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -69,17 +69,43 @@ class AverageWeights(Callback):
             self._swapped = wanted
 
 
+class Stop(EarlyStopping):
+    """Early stopping that keeps the best epoch, and ignores those within the first steps."""
+
+    def __init__(self, monitor: str, patience: int, warm_up_steps: int) -> None:
+        super().__init__(monitor, patience, load_best=True)
+        self.warm_up_steps = warm_up_steps
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        """Judge the epoch, once the warm-up is over."""
+        if len(net.history) * net.history[-1]["train_batch_count"] >= self.warm_up_steps:
+            super().on_epoch_end(net, **kwargs)
+
+
 class Progress(Callback):
     """Advance a progress bar by one for each epoch."""
 
-    def __init__(self, bar: tqdm) -> None:
-        self.bar = bar
+    def __init__(self, title: str) -> None:
+        self.title = title
+
+    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
+        """Show the bar."""
+        self._bar = tqdm(total=net.max_epochs, desc=self.title)
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         """Show the epoch's losses."""
         epoch = net.history[-1]
-        self.bar.set_postfix({k: v for k, v in epoch.items() if k.endswith("_loss")}, refresh=False)
-        self.bar.update()
+        self._bar.set_postfix(
+            {k: v for k, v in epoch.items() if k.endswith("_loss")}, refresh=False
+        )
+        self._bar.update()
+
+    def on_train_end(self, net: Any, **kwargs: Any) -> None:
+        """Close the bar."""
+        self._bar.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"title": self.title}
 
 
 def float_state(module: nn.Module) -> list[Tensor]:

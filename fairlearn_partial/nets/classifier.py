@@ -32,8 +32,9 @@ class NetClassifier(ClassifierMixin, Net):
 
     def _read_labels(self, y: Any, inputs: Inputs) -> Ints:
         """Set `classes_`, and return each row's position in it."""
-        if y is None and is_dataset(inputs.X) and isinstance(inputs.X[0], tuple | list):
-            y = [np.asarray(inputs.X[row][-1]).item() for row in range(len(inputs))]
+        first = inputs.X[0] if y is None and is_dataset(inputs.X) else None
+        if isinstance(first, tuple | list) and len(first) == 2:
+            y = [np.asarray(inputs.X[row][1]).item() for row in range(len(inputs))]
         self.classes_, codes = read_classes(y, len(inputs))
         return codes
 

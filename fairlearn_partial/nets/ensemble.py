@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fairlearn_partial._fitting import fresh_fit
-from fairlearn_partial._inputs import Floats, check_count
+from fairlearn_partial._inputs import Floats
 from fairlearn_partial.groups.ensembles import GroupEnsembleMixin, bootstrap
+from fairlearn_partial.groups.names import check_ensemble_size
 from fairlearn_partial.nets.base import Net
 from fairlearn_partial.nets.batches import shuffled
 from fairlearn_partial.nets.modules import BatchedMLP, SideBySide
@@ -94,7 +95,7 @@ class BaggedGroupNetClassifier(GroupEnsembleMixin, Net):
     def _fit(self, X: Any, y: Any) -> Floats:
         """Fit, and return how often each member drew each row."""
         with fresh_fit(self):
-            n_members = check_count(self.n_estimators, "n_estimators")
+            n_members = check_ensemble_size(self.n_estimators, "n_estimators")
             inputs, rng = self._start(X)
             group = self._read_groups(y, len(inputs))
             known, n_groups = np.flatnonzero(group >= 0), len(self.classes_)

@@ -1,5 +1,6 @@
 """Serve rows of any X as tensors, a batch at a time."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -55,6 +56,8 @@ class Inputs:
     @property
     def width(self) -> int:
         """The number of values in a row."""
+        if not is_dataset(self.X):
+            return math.prod(self.X.shape[1:])
         return self.sample().shape[1:].numel()
 
     def sample(self) -> Tensor:

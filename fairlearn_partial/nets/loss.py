@@ -130,11 +130,11 @@ class SoftFairLoss(nn.Module):
         rates = sums / expected.clamp(min=_TINY)
 
         if self._is_running:
-            estimate, urgency = self._update(rates.detach())
-            moved = _spread(rates, urgency, filled)
-            gaps = _spread(estimate, estimate, filled) + (moved - moved.detach())
+            estimate, push = self._update(rates.detach(), expected)
+            moved = (push * rates).sum(dim=(0, 2))
+            gaps = _spread(estimate, filled) + (moved - moved.detach())
         else:
-            gaps = _spread(rates, rates, filled)
+            gaps = _spread(rates, filled)
         halved = logits.shape[1:].numel() > 2 and self.notion.averages == "prediction"
         return gaps @ self._part_weights(filled.any(dim=2).any(dim=0)).to(gaps) / (1 + halved)
 
@@ -179,22 +179,27 @@ class SoftFairLoss(nn.Module):
         self._mass = self._mass + mass.detach()
         return self._mass * (n_rows / self._n_rows)
 
-    def _update(self, rates: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the running rates, and the same with their backlog.
+    def _update(self, rates: Tensor, mass: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the running rates, and how hard to push each down: 1 and -1 for two groups.
 
-        Pushing whichever group is ahead leaves it ahead on average, since the cross-entropy pulls
-        it back faster than the others. The backlog, a capped sum over time, makes up for that.
+        Pushing whichever group is ahead leaves it ahead on average, so a capped sum over time
+        counts too. More groups share the push by size and distance. Given to the extremes alone,
+        it would mostly go to the noise of the smallest groups.
         """
         self._rates = rates if self._rates is None else self._rates.lerp(rates, self.momentum)
         self._backlog = (self._backlog + 0.15 * self.momentum * rates).clamp(-0.1, 0.1)
-        return self._rates, self._rates + self._backlog
+        push = mass * (self._rates + self._backlog)
+        push -= (
+            mass * push.sum(dim=2, keepdim=True) / mass.sum(dim=2, keepdim=True).clamp(min=_TINY)
+        )
+        return self._rates, 2 * F.normalize(push, p=1, dim=2, eps=1e-5)
 
 
-def _spread(rates: Tensor, order: Tensor, filled: Tensor) -> Tensor:
-    """Return the rate of the last group in `order` minus the first, summed over comparisons."""
-    last = order.masked_fill(~filled, -torch.inf).argmax(dim=2, keepdim=True)
-    first = order.masked_fill(~filled, torch.inf).argmin(dim=2, keepdim=True)
-    return (rates.gather(2, last) - rates.gather(2, first)).sum(dim=(0, 2))
+def _spread(rates: Tensor, filled: Tensor) -> Tensor:
+    """Return the largest rate minus the smallest, summed over the comparisons."""
+    highest = rates.masked_fill(~filled, -torch.inf).max(dim=2).values
+    lowest = rates.masked_fill(~filled, torch.inf).min(dim=2).values
+    return (highest - lowest).clamp(min=0).sum(dim=0)
 
 
 class CrossEntropy(nn.Module):

@@ -86,8 +86,10 @@ class Adapted(nn.Module):
             self.body.set_submodule(last, nn.Identity())
             last, output = self._probe(sample)
         layer, width = self.body.get_submodule(last), output.shape[1]
-        if width > 1 and output.min() > 0 and (output.sum(dim=1) - 1).abs().max() < 1e-5:
-            raise ValueError("module returns probabilities. Leave out its softmax: return logits.")
+        if _ends_in_probabilities(output):
+            raise ValueError(
+                "module returns probabilities. Leave out its sigmoid or softmax: return logits."
+            )
         if new_head or max(width, 2) != n_outputs:
             if isinstance(layer, nn.Linear) and layer.out_features == width:
                 self.body.set_submodule(last, nn.Linear(layer.in_features, n_outputs))
@@ -107,14 +109,21 @@ class Adapted(nn.Module):
                 made.append((name, out, out._version))
 
         hooks = [m.register_forward_hook(partial(record, n)) for n, m in self.body.named_modules()]
-        with torch.no_grad():
-            output = _main_output(self.body.eval()(sample))
+        output = _main_output(self.body.eval()(sample))
         for hook in hooks:
             hook.remove()
         # A view of a layer's output still counts as it, unless it was since changed in place.
         wanted = output.data_ptr(), output._version
         makers = (name for name, out, version in made if (out.data_ptr(), version) == wanted)
         return next(makers, ""), output
+
+
+def _ends_in_probabilities(output: Tensor) -> bool:
+    """Return whether the last operation, reshaping aside, was a sigmoid or a softmax."""
+    step = output.grad_fn
+    while step is not None and step.name().startswith(("View", "Squeeze", "Unsqueeze", "Reshape")):
+        step = step.next_functions[0][0]
+    return step is not None and step.name().startswith(("Sigmoid", "Softmax"))
 
 
 def _main_output(output: Any) -> Tensor:

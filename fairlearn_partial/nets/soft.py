@@ -57,7 +57,8 @@ class SoftFairNetClassifier(NetClassifier):
     max_epochs : int, default=100
         The most passes over the training rows.
     batch_size : int or "auto", default="auto"
-        By default a thirtieth of the rows, from 64 to 1,000 for a table and to 128 otherwise.
+        By default a thirtieth of the rows: at least 64, and 50 for each group; at most 1,000 for a
+        table, and 128 otherwise.
     learning_rate : float, default=0.002
         Adam's step size.
     weight_decay : float, default=0.0001
@@ -143,7 +144,7 @@ class SoftFairNetClassifier(NetClassifier):
             A table, which may hold text categories and missing values unless there is a `module`;
             an array of images; or a Dataset of tensors, or of tuples that start with one.
         y : array-like of shape (n_rows,)
-            The labels. They may be left out where a Dataset's tuples end in them.
+            The labels. They may be left out where a Dataset yields pairs of input and label.
         sensitive_features, group_proba : array-like, default=None
             The groups, as in `estimate_group_proba`. With neither, the network warns and trains
             without the penalty.
@@ -191,7 +192,7 @@ class SoftFairNetClassifier(NetClassifier):
 
             cells = (group + 1) * len(self.classes_) + labels
             rows, held_out = self._split(weights, cells, rng)
-            size = self._batch_size(inputs, len(rows))
+            size = self._batch_size(inputs, len(rows), least=50 * len(self.groups_))
             sampler = shuffled(rows, size)
             if self.balanced_batches:
                 cells = group + 1 if loss.notion.labels is None else cells
@@ -200,8 +201,10 @@ class SoftFairNetClassifier(NetClassifier):
 
             def make_job() -> Job:
                 module = self._network(inputs, len(self.classes_))
-                criterion = loss if "group_proba" in extras else CrossEntropy()
-                return Job(module, criterion, labels, extras, sampler, held_out)
+                if "group_proba" not in extras:
+                    return Job(module, CrossEntropy(), labels, extras, sampler, held_out)
+                # Few validation rows can show a small gap by chance before the penalty has acted.
+                return Job(module, loss, labels, extras, sampler, held_out, warm_up_steps=150)
 
             self._train(make_job, inputs, rng)
         return self
@@ -225,7 +228,7 @@ class SoftFairNetClassifier(NetClassifier):
             model.set_params(callbacks=None, random_state=seed)
         if isinstance(model, BaggedGroupNetClassifier):
             model, nets = None, clone(model).set_params(missing_values=self.missing_values)
-            if group_proba is None and self._has_unknown(sensitive_features, len(labels)):
+            if group_proba is None and self._has_groups_to_learn(sensitive_features, len(labels)):
                 group_proba = nets._held_out_member_proba(X, sensitive_features)
         if not inputs.is_table and model is None:
             X = np.zeros((len(labels), 1))
@@ -247,9 +250,10 @@ class SoftFairNetClassifier(NetClassifier):
             ensemble=self.uncertainty is not None,
         )
 
-    def _has_unknown(self, sensitive_features: Any, n_rows: int) -> bool:
+    def _has_groups_to_learn(self, sensitive_features: Any, n_rows: int) -> bool:
         name = "sensitive_features"
-        return read_recorded(sensitive_features, n_rows, name, self.missing_values).group.min() < 0
+        group = read_recorded(sensitive_features, n_rows, name, self.missing_values).group
+        return group.min() < 0 < group.max()
 
     def _prior(
         self, notion: Notion, labels: Ints, weights: Floats, membership: Membership

@@ -12,8 +12,9 @@ from skorch.callbacks import Callback
 from torch import Tensor, nn
 
 from fairlearn_partial._fitting import fresh_fit
-from fairlearn_partial._inputs import Floats, Ints, check_count, check_number
+from fairlearn_partial._inputs import Floats, Ints, check_number
 from fairlearn_partial.groups.ensembles import GroupEnsembleMixin
+from fairlearn_partial.groups.names import check_ensemble_size
 from fairlearn_partial.nets.base import Net
 from fairlearn_partial.nets.batches import shuffled
 from fairlearn_partial.nets.callbacks import move_average
@@ -100,7 +101,7 @@ class MeanTeacherClassifier(GroupEnsembleMixin, Net):
         self
         """
         with fresh_fit(self):
-            n_passes = check_count(self.n_estimators, "n_estimators")
+            n_passes = check_ensemble_size(self.n_estimators, "n_estimators")
             dropout = check_number(self.dropout, "dropout", 0, 0.99)
             loss = ConsistencyLoss(
                 check_number(self.consistency_weight, "consistency_weight"),

@@ -36,6 +36,8 @@ class Job:
         The validation rows, whose loss is taken in one piece. There may be none.
     callbacks : list
         Those that the method itself needs.
+    warm_up_steps : int
+        Training takes at least this many steps before an epoch can count as the best.
     """
 
     module: nn.Module
@@ -45,6 +47,7 @@ class Job:
     sampler: Sampler
     held_out: Ints
     callbacks: list[Callback] = field(default_factory=lambda: [AverageWeights()])
+    warm_up_steps: int = 0
 
 
 @dataclass
@@ -71,6 +74,12 @@ class Epochs:
     def __len__(self) -> int:
         return self.n_rows
 
+    def __getitem__(self, row: Any) -> Any:
+        raise ValueError(
+            "A callback asked for single rows, and only batches are served. Leave use_caching on "
+            "in scoring callbacks."
+        )
+
 
 class Trainer(NeuralNetClassifier):
     """A skorch net that trains one `Job`.
@@ -82,7 +91,7 @@ class Trainer(NeuralNetClassifier):
     def __init__(self, job: Job, inputs: Inputs, rng: np.random.Generator, **settings: Any) -> None:
         super().__init__(
             job.module,
-            criterion=lambda: job.loss.forward,  # accelerate refuses a module without weights
+            criterion=object,  # the loss stays in the job: accelerate refuses one without weights
             predict_nonlinearity=nn.Softmax(dim=-1).forward,
             verbose=0,
             **settings,
@@ -134,7 +143,7 @@ class Trainer(NeuralNetClassifier):
         self.job.loss.training = training
         index = torch.from_numpy(X.positions).to(y_pred.device)
         extras = {name: values.index_select(0, index) for name, values in self._extras.items()}
-        return self.criterion_(y_pred, y_true, **extras)
+        return self.job.loss(y_pred, y_true, **extras)
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Any:
         """Train. Early stopping raises KeyboardInterrupt too, and only that one is swallowed."""
@@ -147,6 +156,11 @@ class Trainer(NeuralNetClassifier):
                 raise
         self.notify("on_train_end", X=X, y=y)
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the rows out of checkpoints."""
+        rows = "job", "inputs", "_y", "_extras"
+        return super().__getstate__() | dict.fromkeys(rows)
 
     def _training_batches(self) -> Iterator[tuple[Rows, Tensor]]:
         batches = self.job.sampler(self.rng)

@@ -1,0 +1,17 @@
+"""Sphinx settings. Build with `sphinx-build -W docs build/docs`; pytest runs the examples."""
+
+from importlib.metadata import version as installed_version
+
+project = "fairlearn_partial"
+release = installed_version(project)
+extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
+
+templates_path = ["_templates"]
+myst_heading_anchors = 3
+default_role = "code"
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
+
+html_theme = "pydata_sphinx_theme"
+html_show_copyright = html_show_sourcelink = False
+html_theme_options = {"header_links_before_dropdown": 8}

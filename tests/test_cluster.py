@@ -1,0 +1,57 @@
+"""Parallel work runs on a Dask cluster as it is."""
+
+import os
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.linear_model import LogisticRegression
+
+import fairlearn_partial as fp
+
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
+
+
+def learner(folder):
+    """Return a learner that signs in its worker, and whose third fit on one ends that worker."""
+    caller = os.getpid()
+
+    class Fragile(LogisticRegression):  # local, so that the workers get it by value
+        def fit(self, X, y, sample_weight=None):
+            if os.getpid() != caller:
+                with open(Path(folder, str(os.getpid())), "a") as log:
+                    if log.write(".") and log.tell() == 3 and not Path(folder, "died").exists():
+                        Path(folder, "died").touch()
+                        os._exit(1)
+            return super().fit(X, y, sample_weight)
+
+    return Fragile()
+
+
+def test_results_equal_the_serial_ones_even_if_a_worker_dies(data, tmp_path):
+    X, y, groups, model = data.X, data.y, {"sensitive_features": data.recorded}, learner(tmp_path)
+
+    def results(n_jobs):
+        ensemble = fp.BaggedGroupClassifier(model, n_jobs=n_jobs, random_state=0)
+        fair = fp.FairClassifier(model, max_gap=0.05, n_folds=2, n_jobs=n_jobs)
+        sieve = fp.CertaintyFilter(model, keep="uncertain", n_jobs=n_jobs)
+        return [
+            ensemble.fit(X, data.recorded).predict_member_proba(X),
+            fp.estimate_group_proba(X, y, **groups, n_jobs=n_jobs),
+            fair.fit(X, y, **groups).decision_function(X),
+            sieve.fit(X, y, **groups).search_,
+        ]
+
+    expected = results(None)
+    loopback = {"host": "127.0.0.1", "dashboard_address": None}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster,
+        Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        found = results(-1)
+    assert (tmp_path / "died").exists()
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-9)
