@@ -81,7 +81,7 @@ if __name__ == "__main__":
     runs = []
     for seed in range(arguments.seeds):
         train, test = (Tinted(arguments.folder, part, seed) for part in ("train", "t10k"))
-        recorded = fp.datasets.hide_groups(train.tint, 0.05, random_state=seed)
+        recorded = fp.datasets.hide_groups(train.tint, 0.05, random_state=seed + 1000)
         for name, weight, groups in (
             ("No penalty", 0, None),
             ("5% known", 1, recorded),

@@ -82,7 +82,9 @@ def test_a_perfect_group_model_reproduces_full_annotation(apart):
         **FAIR.get_params(deep=False) | {"constraints": DemographicParity()}
     )
     full.fit(X, apart.y, sensitive_features=apart.sensitive_features)
-    np.testing.assert_array_equal(model.predict(X) == "yes", full.predict(X, model.seed_))
+    chances = full._pmf_predict(X)[:, 1]
+    np.testing.assert_allclose(model.estimator_._pmf_predict(X)[:, 1], chances)
+    assert (np.abs((model.predict(X) == "yes") - chances) < 1).all()
     assert model.judge_ is None  # the neighbours are training rows
 
 
@@ -244,6 +246,7 @@ def test_ksmote_on_identical_rows():
     ("model", "message"),
     [
         (PseudoLabelClassifier(LogisticRegression()), "takes no sensitive_features"),
+        (CGLClassifier(fp.FairClassifier(LogisticRegression(), confidence_level=0.9)), "guessed"),
         (CGLClassifier(threshold="high"), "threshold"),
         (FairRFClassifier(related_features=["nowhere"]), "'nowhere'"),
         (FairRFClassifier(related_features=[99]), "99"),

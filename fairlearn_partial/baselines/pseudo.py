@@ -25,7 +25,7 @@ from fairlearn_partial.baselines.wrapper import Wrapper
 from fairlearn_partial.certainty import handover
 from fairlearn_partial.certainty.judge import Judge, fit_judge
 from fairlearn_partial.certainty.opinion import Opinion
-from fairlearn_partial.groups.classifiers import for_model, seeded_clone
+from fairlearn_partial.groups.classifiers import for_model
 from fairlearn_partial.groups.features import FeatureEncoder, side_by_side
 from fairlearn_partial.groups.recorded import read_recorded
 from fairlearn_partial.mitigation.classifier import FairClassifier
@@ -110,7 +110,7 @@ class PseudoLabelClassifier(Wrapper):
                 model = FairClassifier(LogisticRegression(max_iter=1000), random_state=None)
                 self.encoder_ = FeatureEncoder()
                 inputs = for_model(self.encoder_.fit_transform(X), X)
-            model = seeded_clone(model, self.seed_)
+            model = handover.prepare(model, "certain", self.seed_)
             self.groups_: list[Any] = []
             self.judge_, params = None, {}
 
