@@ -1,4 +1,4 @@
-"""Hide 95% of Adult's `sex`, train four models, print how fair each really is, and audit one."""
+"""Hide 95% of Adult's `sex`, train five models, print how fair each really is, and audit one."""
 
 import argparse
 from pathlib import Path
@@ -39,9 +39,11 @@ def main() -> None:
 
     learner = LogisticRegression(solver="newton-cholesky")
     predictions = {"Unconstrained": learner.fit(X, y).predict(X_test)}
+    fair = fp.FairClassifier(learner, max_gap=0.01).fit(X, y, sensitive_features=recorded)
+    predictions["FairClassifier"] = fair.predict(X_test)
     jobs = {
-        "Known rows only": (DemographicParity, X[known], y[known], recorded[known]),
         "Soft constraints": (fp.SoftDemographicParity, X, y, recorded),
+        "Known rows only": (DemographicParity, X[known], y[known], recorded[known]),
         "All groups known": (DemographicParity, X, y, sex),
     }
     progress = tqdm(jobs.items(), desc="Training", leave=False, disable=None)
@@ -56,7 +58,8 @@ def main() -> None:
         print(f"{name:<18}{accuracy_score(y_test, predicted):>10.3f}{gap:>10.3f}")
     print(
         "\nThe true gap is the difference between men's and women's selection rates,\n"
-        f"on {len(y_test):,} test rows with everyone's real sex."
+        f"on {len(y_test):,} test rows with everyone's real sex. The last two models\n"
+        "are stock fairlearn's."
     )
     _audit(X_test, y_test, predictions["Unconstrained"], sex_test, page)
 

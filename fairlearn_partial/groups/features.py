@@ -1,6 +1,7 @@
 """Turn any X into numbers on one scale, for the group models."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ Matrix: TypeAlias = Any  # a two-dimensional ndarray or sparse array
 
 _MAX_LEVELS = 1000
 _MIN_LEVEL_ROWS = 3
+_FEW_ROWS = 50
 _CLIP = 6.0
 _NUMBERS = {"": "nan", "False": "0", "True": "1"}
 
@@ -32,9 +34,18 @@ class FeatureEncoder:
                 "X is a single column of text, which the default group model cannot read. Pass a "
                 "table, or a Pipeline that starts with a vectorizer as group_model."
             )
-        self.is_text_ = None
+        self.is_text_: list[bool] | None = None
+        self.dtype_: Any = None  # of a frame that converts in one step
         if not (sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biuf")):
-            self.is_text_ = [_as_numbers(column) is None for _, column in as_frame(X, "X").items()]
+            frame = as_frame(X, "X")
+            kinds = [dtype.kind in "biuf" for dtype in frame.dtypes]
+            self.is_text_ = [
+                not numeric and _as_numbers(column) is None
+                for numeric, (_, column) in zip(kinds, frame.items(), strict=True)
+            ]
+            if hasattr(X, "columns") and all(kinds):
+                narrow = all(getattr(dtype, "itemsize", 8) <= 4 for dtype in frame.dtypes)
+                self.dtype_ = "float32" if narrow and np.float32 in set(frame.dtypes) else "float64"
         numbers, text = self._split(X)
         self.levels_ = [_common_levels(column) for column in text]
         self.centre_ = _medians(numbers)
@@ -51,8 +62,11 @@ class FeatureEncoder:
 
     def _split(self, X: Any) -> tuple[Matrix, list[pd.Series]]:
         """Return the numeric columns as one matrix, sparse if mostly zero, and the others."""
-        text = []
-        if self.is_text_ is not None and not sparse.issparse(X):
+        text, is_table = [], self.is_text_ is not None and not sparse.issparse(X)
+        if is_table and self.dtype_ is not None:
+            with suppress(TypeError, ValueError):  # the columns then say what is wrong
+                X, is_table = np.asarray(X, dtype=self.dtype_), False
+        if is_table and self.is_text_ is not None:
             frame, columns = as_frame(X, "X"), []
             for (label, column), is_text in zip(frame.items(), self.is_text_, strict=True):
                 if is_text:
@@ -69,7 +83,7 @@ class FeatureEncoder:
             return sparse.csr_array(X, dtype=dtype), text
         X = X.astype(dtype, copy=False)
         filled = X != 0
-        if 4 * np.count_nonzero(filled) >= X.size:
+        if 4 * np.count_nonzero(filled) >= X.size or len(X) <= _FEW_ROWS:
             return X, text
         places = np.divmod(np.flatnonzero(filled), X.shape[1])
         return sparse.csr_array((X[places], places), shape=X.shape), text
@@ -95,7 +109,8 @@ class FeatureEncoder:
             one_hot(_codes(column, levels), len(levels))
             for column, levels in zip(text, self.levels_, strict=True)
         ]
-        return side_by_side([centred, holes[:, self.has_holes_], *categories])
+        others = [holes[:, self.has_holes_], *categories] if len(self.has_holes_) else categories
+        return side_by_side([centred, *others]) if others else centred
 
 
 def one_hot(codes: Ints, width: int) -> Matrix:
@@ -112,8 +127,11 @@ def minus_row(matrix: Matrix, row: Matrix) -> Matrix:
     row = row.reshape(1, -1).astype(matrix.dtype)
     if not sparse.issparse(matrix):
         return matrix - row
-    ones = sparse.csr_array(np.ones((matrix.shape[0], 1), dtype=matrix.dtype))
-    return matrix - ones @ sparse.csr_array(row)
+    row, n_rows = row.toarray()[0] if sparse.issparse(row) else row[0], matrix.shape[0]
+    places = np.flatnonzero(row).astype(matrix.indices.dtype)
+    pointers = np.arange(n_rows + 1, dtype=places.dtype) * len(places)
+    repeated = np.tile(row[places], n_rows), np.tile(places, n_rows), pointers
+    return matrix - sparse.csr_array(repeated, shape=matrix.shape)
 
 
 def standardise(columns: Floats) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 
 from fairlearn_partial._fitting import fresh_fit
 from fairlearn_partial._inputs import Floats, Ints, check_choice, read_weights
@@ -43,7 +44,9 @@ class SoftFairNetClassifier(NetClassifier):
         to the gap among known rows. None takes one gap over all rows.
     uncertainty : {None, "marginal", "bayesian"}, default="marginal"
         Whether to use one group model, the mean of an ensemble's probabilities, or the mean of
-        its members' gaps.
+        its members' gaps. On a table, the default is one logistic regression for None, and
+        otherwise the pooled learners of `estimate_group_proba`, with bootstrap members around
+        them for "bayesian". With an ensemble of your own, None takes its mean too.
     group_model : classifier, default=None
         Estimates the unknown groups, as in `estimate_group_proba`. If X is not a table, the
         default is a `BaggedGroupNetClassifier` of 8 copies of this network.
@@ -177,8 +180,6 @@ class SoftFairNetClassifier(NetClassifier):
                 )
                 self.groups_, self.group_quality_ = membership.groups, membership.quality
                 members, known = membership.members, membership.known
-                if self.uncertainty != "bayesian":
-                    members = members.mean(axis=1, keepdims=True)
                 extras |= {"group_proba": members, "known": known}
                 group = np.where(known, membership.proba.argmax(axis=1), -1)
                 if self.fitted_prior:
@@ -221,7 +222,9 @@ class SoftFairNetClassifier(NetClassifier):
     ) -> Membership:
         """Read the groups. Group networks are recalibrated on the rows that they did not draw."""
         model, seed = self.group_model, int(rng.integers(2**31 - 1))
-        if model is None and not inputs.is_table:
+        if model is None and inputs.is_table and self.uncertainty is None:
+            model = LogisticRegression(max_iter=1000)
+        elif model is None and not inputs.is_table:
             shared = {field.name: getattr(self, field.name) for field in fields(Net)}
             n_nets = 1 if self.uncertainty is None else _N_GROUP_NETS
             model = BaggedGroupNetClassifier(n_estimators=n_nets, **shared)
@@ -247,7 +250,7 @@ class SoftFairNetClassifier(NetClassifier):
             sample_weight=weights,
             random_state=seed,
             n_jobs=self.n_jobs,
-            ensemble=self.uncertainty is not None,
+            ensemble=self.uncertainty == "bayesian",
         )
 
     def _has_groups_to_learn(self, sensitive_features: Any, n_rows: int) -> bool:
