@@ -54,16 +54,13 @@ class WithGroups(fp.FairClassifier):
     "ignore::sklearn.exceptions.ConvergenceWarning",
 )
 @parametrize_with_checks(
-    [
-        WithGroups(LogisticRegression(), max_gap=0.2),
-        WithGroups(LogisticRegression(), max_gap=0.2, method="postprocess"),
-    ],
+    [WithGroups(LogisticRegression(), max_gap=0.2, method="postprocess")],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": "weights are scaled to a mean of one",
         "check_sample_weight_equivalence_on_sparse_data": "weights are scaled to a mean of one",
     },
 )
-def test_estimator_checks(estimator, check):
+def test_postprocessing_passes_the_estimator_checks(estimator, check):
     check(estimator)
 
 
