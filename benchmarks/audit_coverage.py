@@ -49,6 +49,7 @@ CELLS = [
     Cell("acs", 600, "by plan", clues="no X"),
     Cell("compas", 1000, "by X and y", clues="useless model"),
     Cell("compas", 2000, clues="surnames"),
+    Cell("acs", 1000, five=True),
     Cell("acs", N_ROWS, five=True),
 ]
 

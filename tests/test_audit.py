@@ -248,6 +248,7 @@ def test_sparse_features_and_scores_reach_the_group_model(task):
         ({"sample_weight": [1, 2]}, "sample_weight has 2 rows, but y_pred has 4"),
         ({"y_true": list("nyny"), "y_pred": list("nyyy")}, "Pass pos_label"),
         ({"y_true": list("nyny"), "pos_label": "y"}, "Code both in the same way"),
+        ({"y_pred": [-1, 1, 1, 1], "pos_label": 1}, "Code both in the same way"),
         ({"pos_label": "1"}, "pos_label is '1'"),
         ({"y_pred": [0, 1, None, 1]}, "y_pred is missing in row 2"),
         ({"sensitive_features": None}, "No groups were given"),

@@ -63,13 +63,14 @@ def test_probabilities_alone_give_two_estimates_and_no_interval():
     assert all(word in report.to_html() for word in ("Weighted", "Linear", "Sharp bounds"))
 
 
-def test_constant_probabilities_say_nothing():
-    report = fp.audit(None, [0, 1] * 50, group_proba=np.full(100, 0.5))
+@pytest.mark.parametrize("wobble", [0, 1e-4])
+def test_constant_probabilities_say_nothing(wobble):
+    report = fp.audit(None, [0, 1] * 50, group_proba=np.linspace(0.5, 0.5 + wobble, 100))
     for method in ("weighted", "linear"):
         gap = report.using(method).gap("selection_rate")
         assert np.isnan(gap.value)
         assert "do not tell the groups apart" in gap.reason
-    assert report.using("bounds").gap("selection_rate").high == 1
+    assert report.using("bounds").gap("selection_rate").high > 0.99
 
 
 def test_sharp_bounds_solve_the_linear_program():

@@ -1,4 +1,5 @@
 import base64
+import pickle
 import re
 
 import numpy as np
@@ -43,6 +44,8 @@ def test_the_page_withholds_what_would_expose_a_person(data):
     page = re.sub('src=".*?"', "", report.to_html())
     assert not re.search(r"77\d\.\d", page)
     assert "withheld" in page
+    assert "Leaving out Z" in page
+    assert f"{report.gap('mean_prediction', groups=['A', 'B']).high:.3f}]" in page
 
 
 def test_the_plot_shows_the_intervals(report):
@@ -58,9 +61,9 @@ def test_comparisons_are_with_the_reference(report):
 
 
 def test_scorers_audit_each_fold_with_or_without_routing(data):
-    index = np.random.default_rng(0).permutation(len(data.y))
-    X, groups = pd.DataFrame(data.X, index), data.recorded.set_axis(index)
-    scorer = fp.make_gap_scorer("equalized_odds", sensitive_features=groups.sort_index())
+    groups = data.recorded
+    X = pd.DataFrame(data.X).set_index(groups.rename("group"), append=True)
+    scorer = fp.make_gap_scorer("equalized_odds", sensitive_features="group")
     plain = cross_validate(
         LogisticRegression(), X, data.y, scoring=scorer, cv=KFold(2), return_estimator=True
     )
@@ -81,7 +84,43 @@ def test_a_scorer_that_cannot_find_the_groups_says_so(data):
     model = LogisticRegression().fit(data.X, data.y)
     with pytest.raises(ValueError, match="given no groups"):
         fp.make_gap_scorer("accuracy")(model, data.X, data.y)
-    with pytest.raises(ValueError, match="cannot find this fold's rows"):
-        fp.make_gap_scorer("accuracy", sensitive_features=data.recorded)(model, data.X, data.y)
-    with pytest.raises(ValueError, match="no unique index"):
-        fp.make_gap_scorer("accuracy", sensitive_features=data.sensitive_features)
+    with pytest.raises(ValueError, match="Neither X nor y has 'sex' in its index"):
+        fp.make_gap_scorer("accuracy", sensitive_features="sex")(model, data.X, data.y)
+    for column in (data.recorded, data.sensitive_features, data.sensitive_features.tolist()):
+        with pytest.raises(ValueError, match="must name levels"):
+            fp.make_gap_scorer("accuracy", sensitive_features=column)
+    with pytest.raises(TypeError, match="sensitive_feature"):
+        fp.make_gap_scorer("accuracy", sensitive_feature="sex")
+
+
+def test_a_saved_search_holds_no_groups(data):
+    y = pd.Series(data.y, pd.Index(data.recorded.replace({"A": "secret"}), name="group"))
+    scoring = {"gap": fp.make_gap_scorer("accuracy", sensitive_features="group")}
+    search = GridSearchCV(LogisticRegression(), {"C": [1]}, scoring=scoring, refit="gap", cv=2)
+    search.fit(data.X, y, sample_weight=1 + data.y)
+    assert -0.3 < search.best_score_ < 0
+    assert b"secret" not in pickle.dumps(search)
+
+
+def test_a_scorer_compares_the_groups_that_it_is_told_to(data):
+    groups, model = data.recorded.copy(), LogisticRegression().fit(data.X, data.y)
+    groups.iloc[data.y.argmin()] = "C"
+    everyone, two = (
+        fp.make_gap_scorer("equalized_odds", groups=chosen)(
+            model, data.X, data.y, sensitive_features=groups
+        )
+        for chosen in (None, ["A", "B"])
+    )
+    assert np.isnan(everyone)
+    assert two < 0
+
+
+def test_bounds_on_the_page_do_not_give_away_a_single_unknown_row(data):
+    groups = np.r_[[None], data.sensitive_features[1:]]
+    assert "Worst-case" not in fp.audit(None, data.X[:, 0], sensitive_features=groups).to_html()
+
+
+def test_displays_say_why_a_gap_is_missing_and_do_not_round_one_to_zero(data):
+    assert "only one group" in repr(fp.audit(None, [0, 1], sensitive_features=["a", "a"]))
+    tiny = fp.audit(None, 1e-6 * data.X[:, 0], sensitive_features=data.recorded)
+    assert f"{tiny.gap('mean_prediction').value:.2g} [" in repr(tiny)

@@ -62,6 +62,7 @@ def test_a_plan_can_start_from_nothing(task, groups):
     plan = plan_for(task, sensitive_features=groups)
     assert plan.known_proba.sum() == pytest.approx(300)
     assert plan.known_proba.min() > 0
+    assert plan.forecast([0, 300]).tolist() == [np.inf, plan.width]
     assert task.y[plan.rows].mean() > 0.6
 
 

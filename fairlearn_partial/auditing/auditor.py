@@ -42,7 +42,8 @@ def audit(
         Decisions, or continuous predictions. Numbers count as continuous if some are not whole, or
         if more than 20 differ.
     sensitive_features, group_proba
-        The groups, as in `estimate_group_proba`.
+        The groups, as in `estimate_group_proba`. Beside known rows, probabilities are used only if
+        those rows can test them, so they must not have been learnt from those rows.
     X : array-like, data frame or sparse matrix of shape (n_rows, n_features), default=None
         Whatever may tell of a row's group, or of whether it is known. Without it, the intervals are
         about those of the known rows alone.

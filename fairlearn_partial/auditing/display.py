@@ -4,6 +4,7 @@ import base64
 import io
 import textwrap
 from collections.abc import Callable, Hashable
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,7 +37,8 @@ def calibration(evidence: Evidence, fitted: bool, min_count: int) -> pd.DataFram
     bands = rows.groupby(band.ravel())
     table = bands.mean().assign(n_known=bands.size())
     table.insert(0, "group", [known.groups[k] for k in table.index // 10])
-    return table[table["n_known"] >= min_count].reset_index(drop=True)
+    n_members = known.proba.sum(axis=0)[table.index // 10]
+    return table[np.minimum(table["n_known"], n_members) >= min_count].reset_index(drop=True)
 
 
 def as_text(report: "AuditReport") -> str:
@@ -50,7 +52,7 @@ def as_text(report: "AuditReport") -> str:
             .rename_axis(columns=table.index.names[0])
             .to_string()
         )
-    return "\n\n".join([*blocks, "\n".join(_notes(report))]).rstrip()
+    return "\n\n".join([*blocks, "\n".join(_notes(report.estimates, report.gaps))]).rstrip()
 
 
 def as_notebook(report: "AuditReport") -> str:
@@ -61,35 +63,44 @@ def as_notebook(report: "AuditReport") -> str:
 def as_page(report: "AuditReport", heading: str, reference: Hashable) -> str:
     """Return a page with the tables, plots, assumptions and calibration."""
     evidence, n_metrics = report._evidence, len(report.metrics)
-    incomplete = not evidence.known.all()
-    others = ["bounds"] * incomplete if evidence.checked else ["weighted", "linear", "bounds"]
-    gaps = report.gaps.index[report.gaps["low"].notna() & incomplete & evidence.checked]
+    # Bounds move with each unknown row, and would give away the values of very few.
+    bounded = (~evidence.known).sum() >= report._min_count
+    others = ["bounds"] * int(bounded) if evidence.checked else ["weighted", "linear", "bounds"]
+    gaps = report.gaps.index[report.gaps["low"].notna() & bounded & evidence.checked]
     curves = [report.sensitivity(name) for name in gaps[:2]]
+    blank = report.estimates[["value", "low"]].isna().all(axis=1).to_numpy().reshape(n_metrics, -1)
+    rest = list(compress(report.groups, ~blank.any(axis=0)))
     size = panel_sizes(n_metrics, len(report.groups))
     return _render(
         "page.html",
         report,
         heading=heading,
         reference=reference,
+        lacking=[group for group in report.groups if group not in rest],
+        other_gaps=report._gaps(rest) if 1 < len(rest) < len(report.groups) else None,
         comparisons=report.compare(reference),
         others=[(_method(r), r) for r in map(report.using, others) if r.method != report.method],
         assumptions=_assumptions(report),
-        some_known=evidence.checked and incomplete,
+        some_known=evidence.checked and not evidence.known.all(),
         quality=report._membership.quality,
         rates_plot=_image(size, lambda axes: report.plot(ax=axes), n_metrics),
         curves=[(curve, _image((5.4, 3.2), curve.plot)) for curve in curves],
         calibration_plot=len(report.calibration)
-        and _image((6, 3.6), lambda ax: plot_calibration(report.calibration, ax)),
+        and _image(
+            (5.4, 4 + len(report.groups) / 12), lambda ax: plot_calibration(report.calibration, ax)
+        ),
     )
 
 
 def _summary(report: "AuditReport") -> list[str]:
     known = report._evidence.known
     counts = f"{len(known):,} rows, of which {known.sum():,} have their group on record."
-    unchecked = (
-        [] if known.any() else ["Nothing can check the probabilities, so there are no intervals."]
-    )
-    return [counts, *unchecked, _method(report)]
+    cautions = {
+        "Nothing can check the probabilities, so there are no intervals.": not known.any(),
+        "The probabilities given were not used: too few known rows have any, or they repeat those "
+        "rows' groups.": report._membership.set_aside,
+    }
+    return [counts, *filter(cautions.get, cautions), _method(report)]
 
 
 def _method(report: "AuditReport") -> str:
@@ -122,22 +133,25 @@ def _assumptions(report: "AuditReport") -> list[str]:
             report.method == "doubly_robust"
         ),
     }
-    return [statement for statement, applies in statements.items() if applies]
+    return list(filter(statements.get, statements))
 
 
-def _notes(report: "AuditReport") -> list[str]:
+def _notes(*tables: pd.DataFrame) -> list[str]:
     """Return why figures are missing, unless the summary says so."""
-    reasons = report.estimates["reason"].droplevel("group")
-    notes = (
-        f"{title(metric)}: {reason}."
-        for metric, reason in reasons.items()
-        if reason not in ("", UNCHECKED, BOUNDS_ONLY)
-    )
-    return list(dict.fromkeys(notes))
+    names: dict[str, dict[str, None]] = {}
+    for table in tables:
+        for name, reasons in zip(table.index.get_level_values(0), table["reason"], strict=True):
+            if reasons not in ("", UNCHECKED, BOUNDS_ONLY):
+                names.setdefault(reasons, {})[name] = None
+    return [f"{title(', '.join(concerned))}: {reason}." for reason, concerned in names.items()]
 
 
 def _figure(row: Any) -> str:
+    largest = max((abs(v) for v in (row.value, row.low, row.high) if np.isfinite(v)), default=0)
+
     def number(value: float) -> str:
+        if 1e-12 < largest < 0.005:  # which would read as zero
+            return f"{value:.2g}"
         return f"{value:,.3f}" if abs(value) < 1000 else f"{value:,.0f}"
 
     value = "" if np.isnan(row.value) else number(row.value)
@@ -167,5 +181,5 @@ def _render(template: str, report: "AuditReport", **context: Any) -> str:
     )
     environment.filters |= {"figure": _figure, "heading": title}
     return environment.get_template(template).render(
-        report=report, summary=_summary(report), notes=_notes(report), **context
+        report=report, summary=_summary(report), notes=_notes, **context
     )

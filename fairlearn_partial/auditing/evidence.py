@@ -45,7 +45,8 @@ class Evidence:
         m = membership
         assert m.held_out is not None
         assert m.chance is not None
-        return cls(m.groups, m.proba, m.held_out, m.known, m.chance, weights)
+        proba = np.where(m.known[:, None], m.proba, m.held_out)
+        return cls(m.groups, proba, m.held_out, m.known, m.chance, weights)
 
     @property
     def checked(self) -> bool:
@@ -126,9 +127,10 @@ class Evidence:
         )
 
     def _unchecked(self, values: Floats) -> Floats:
-        if np.ptp(self.proba, axis=0).max() < 1e-9:  # which would read as a gap of zero
-            return np.full(len(self.groups), np.nan)
+        # Probabilities that say less than one known row would, give every group the overall mean.
+        share = self.proba.mean(axis=0)
+        telling = len(values) * self.proba.var(axis=0) >= share * (1 - share)
         events = np.zeros(len(values), dtype=int)
         shares = linear_shares(self.proba, self.weights, events) if self.linear else self.proba
         means = GroupRates(shares, self.weights, events, 1).means(values)[0]
-        return means.clip(values.min(), values.max())
+        return np.where(telling, means.clip(values.min(), values.max()), np.nan)

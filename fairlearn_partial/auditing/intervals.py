@@ -91,7 +91,7 @@ class Rates:
         """Return the limits that leave `tail` on each side: Wilson's for a share, or Student's."""
         span, side = self.span, np.array([[-1], [1]])
         if self.spread is not None:
-            quantile = -stdtrit(np.maximum(self.n_known - 1, 1), tail)
+            quantile = -stdtrit(np.maximum(np.minimum(self.n_known, self.size) - 1, 1), tail)
             return span + side * quantile * np.sqrt(self.spread / self.size)
         pull = ndtri(tail) ** 2 / self.size
         margin = np.sqrt(pull * span * (1 - span) + pull**2 / 4)

@@ -103,12 +103,17 @@ def find_metrics(name: str, available: Any) -> tuple[str, ...]:
     aliases = {"accuracy_score": ("accuracy",), "precision_score": ("precision",)}
     names = (NOTION_METRICS | aliases).get(name, (name,))
     if not set(names) <= set(available):
-        notions = [n for n, needed in NOTION_METRICS.items() if set(needed) <= set(available)]
+        choices = [*available, *find_notions(available)]
         raise ValueError(
-            f"{name!r} is not among {preview([*available, *notions], 20)}. Rates need decisions "
+            f"{name!r} is not among {preview(choices, 20)}. Rates need decisions "
             "in y_pred, and all but the selection rate need classes in y_true."
         )
     return names
+
+
+def find_notions(available: Any) -> list[str]:
+    """Return the notions whose metrics are all available."""
+    return [name for name, needed in NOTION_METRICS.items() if set(needed) <= set(available)]
 
 
 def _is_continuous(column: pd.Series, max_classes: int) -> bool:
@@ -121,7 +126,8 @@ def _find_positive(classes: dict[str, pd.Series], pos_label: Any) -> dict[str, M
     """Mark the rows of each column that hold the positive class."""
     seen = [column.unique().tolist() for column in classes.values()]
     labels = list(dict.fromkeys(label for column in seen for label in column))
-    if len(seen) == 2 and len(labels) > 2 and not (set(seen[0]) & set(seen[1])):
+    are_binary, are_apart = all(len(own) == 2 for own in seen), len(labels) == sum(map(len, seen))
+    if len(seen) == 2 and len(labels) > 2 and (are_binary or are_apart):
         raise ValueError(
             f"y_true holds {preview(seen[0])}, but y_pred holds {preview(seen[1])}. Code both in "
             "the same way."

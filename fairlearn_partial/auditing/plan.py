@@ -55,6 +55,8 @@ class _Design:
         before, unknown = self.evidence.chance, np.flatnonzero(~self.evidence.known)
         if budget >= len(unknown):
             return unknown, np.ones(len(before))
+        if budget == 0:
+            return unknown[:0], before
         least = budget / len(unknown) / 3
 
         def asked(log_scale: float) -> Floats:
@@ -76,13 +78,9 @@ class _Design:
         rates = [
             after.rates(m.values, m.counted, self.cells, share=m.is_share) for m in self.metrics
         ]
-        lowest, pairs = (
-            [r.lowest_differences(tail) for r in rates],
-            ~np.eye(proba.shape[1], dtype=bool),
-        )
-        return float(
-            np.nan_to_num([-(low + low.T)[pairs] for low in lowest], nan=np.inf).max(initial=0)
-        )
+        lowest = [part.lowest_differences(tail) for part in rates]
+        widths = [-(low + low.T)[~np.eye(len(low), dtype=bool)] for low in lowest]
+        return float(np.nan_to_num(widths, nan=np.inf).max(initial=0))
 
 
 class AnnotationPlan:
@@ -110,11 +108,8 @@ class AnnotationPlan:
         self, design: _Design, budget: int, confidence_level: float, rng: np.random.Generator
     ) -> None:
         self.rows, self.known_proba = design.draw(budget, rng)
-        self._design, self._tail, self._seed = (
-            design,
-            (1 - confidence_level) / 2,
-            int(rng.integers(2**31)),
-        )
+        self._design, self._tail = design, (1 - confidence_level) / 2
+        self._seed = int(rng.integers(2**31))
 
     @cached_property
     def width(self) -> float:
@@ -218,10 +213,8 @@ def plan_annotation(
         sample_weight=sample_weight,
         known_proba=known_proba,
     )
-    outcomes, rng = (
-        read_outcomes(y_true, y_pred, y_score, pos_label, n_rows),
-        make_rng(random_state),
-    )
+    outcomes = read_outcomes(y_true, y_pred, y_score, pos_label, n_rows)
+    rng = make_rng(random_state)
     metrics = [outcomes.metrics[name] for name in find_metrics(metric, outcomes.metrics)]
     if group_proba is None and _is_blank(sensitive_features, n_rows, missing_values):
         sensitive_features, group_proba, group_model = None, np.full(n_rows, 0.5), None

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairlearn_partial import _plotting
+
 _BLUE, _GREY = "#1f5fa8", "#777777"
 
 
@@ -22,8 +24,10 @@ def panel_sizes(n_metrics: int, n_groups: int) -> tuple[float, float]:
 def plot_rates(estimates: pd.DataFrame, metrics: Sequence[str], axes: Any) -> Any:
     """Draw a panel of error bars for each metric."""
     if axes is None:
+        import matplotlib.pyplot as plt
+
         size = panel_sizes(len(metrics), len(estimates.loc[metrics[0]]))
-        axes = _new_figure(size).subplots(1, len(metrics), squeeze=False)[0]
+        axes = plt.subplots(1, len(metrics), figsize=size, layout="constrained")[1]
     panels = np.ravel(axes)
     if len(panels) != len(metrics):
         raise ValueError(f"ax holds {len(panels)} axes. Pass one for each of {list(metrics)}.")
@@ -35,7 +39,7 @@ def plot_rates(estimates: pd.DataFrame, metrics: Sequence[str], axes: Any) -> An
         for y in at[table[["value", "low"]].isna().all(axis=1)]:
             where = {"ha": "center", "va": "center", "transform": ax.get_yaxis_transform()}
             ax.text(0.5, y, "no estimate", color=_GREY, **where)
-        ax.set_yticks(at, [str(group) for group in table.index], parse_math=False)
+        ax.set_yticks(at, [str(group) for group in table.index], parse_math=False, usetex=False)
         ax.tick_params(axis="y", length=0, labelleft=ax is panels[0])
         ax.set_ylim(len(table) - 0.5, -0.5)
         ax.set_title(title(metric), fontsize="medium")
@@ -47,7 +51,7 @@ def plot_rates(estimates: pd.DataFrame, metrics: Sequence[str], axes: Any) -> An
 
 def plot_sensitivity(name: str, curve: pd.DataFrame, threshold: float, ax: Any) -> Any:
     """Draw an interval against the strength of the dependence."""
-    ax = _new_figure((5.5, 3.4)).subplots() if ax is None else ax
+    ax = _plotting.axes(ax)
     ax.fill_between(curve.index, curve["low"], curve["high"], color=_BLUE, alpha=0.2)
     ax.plot(curve.index, curve[["low", "high"]], color=_BLUE)
     ax.axhline(threshold, color=_GREY, linestyle="--", linewidth=1)
@@ -55,7 +59,7 @@ def plot_sensitivity(name: str, curve: pd.DataFrame, threshold: float, ax: Any) 
     ax.set_xticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])
     ax.minorticks_off()
     ax.set_xlabel("Factor by which the group changes the odds of being unknown")
-    ax.set_ylabel(name[0].upper() + name[1:], parse_math=False)
+    ax.set_ylabel(title(name))
     _tidy(ax, "y")
     return ax
 
@@ -65,19 +69,9 @@ def plot_calibration(calibration: pd.DataFrame, ax: Any) -> None:
     ax.plot([0, 1], [0, 1], color=_GREY, linestyle="--", linewidth=1)
     curves = dict(list(calibration.groupby("group", sort=False)))
     lines = [ax.plot(c["predicted"], c["observed"], "o-", markersize=4)[0] for c in curves.values()]
-    legend = ax.legend(
-        lines, map(str, curves), loc="upper left", bbox_to_anchor=(1, 1), frameon=False
-    )
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    _plotting.legend(ax, lines, list(curves))
     ax.set(xlabel="Probability given", ylabel="Share found in the group")
     _tidy(ax, "both")
-
-
-def _new_figure(size: tuple[float, float]) -> Any:
-    from matplotlib import pyplot
-
-    return pyplot.figure(figsize=size, layout="constrained")
 
 
 def _tidy(ax: Any, grid: str) -> None:

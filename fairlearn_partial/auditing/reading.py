@@ -42,17 +42,21 @@ def gather_evidence(
         )
     if X is None and arguments["group_model"] is not None:
         raise ValueError("group_model has no features to learn from. Pass X too.")
-    has_clues = any(clue is not None for clue in (X, outside, outcomes.scores))
+    weights, scores = read_weights(arguments["sample_weight"], n_rows), outcomes.scores
+    if np.ptp(weights[weights > 0]) > 0:  # Weights mark how rows were sampled, and so who they are.
+        logs = np.log(weights + 0.01)[:, None]
+        scores = logs if scores is None else np.hstack([scores, logs])
+    has_clues = any(clue is not None for clue in (X, outside, scores))
     membership = read_membership(
         np.zeros((n_rows, 1)) if X is None else X,
         None if X is None else outcomes.label,
         strata=outcomes.cells,
-        scores=outcomes.scores,
+        scores=scores,
         measuring=True,
         guessing="lenient" if infer and has_clues else "shares",
         **arguments,
     )
-    return membership, Evidence.of(membership, read_weights(arguments["sample_weight"], n_rows))
+    return membership, Evidence.of(membership, weights)
 
 
 def read_level(confidence_level: Any) -> float:

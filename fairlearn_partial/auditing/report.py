@@ -14,7 +14,7 @@ from fairlearn_partial._inputs import check_choice, check_count, check_number, p
 from fairlearn_partial.auditing import bounds, display
 from fairlearn_partial.auditing.evidence import Evidence
 from fairlearn_partial.auditing.intervals import Estimate, Rates, largest_gap, smallest_ratio
-from fairlearn_partial.auditing.metrics import NOTION_METRICS, Outcomes, find_metrics
+from fairlearn_partial.auditing.metrics import NOTION_METRICS, Outcomes, find_metrics, find_notions
 from fairlearn_partial.auditing.plots import plot_rates
 from fairlearn_partial.auditing.sensitivity import Sensitivity
 from fairlearn_partial.groups.membership import Membership
@@ -87,10 +87,7 @@ class AuditReport:
     @cached_property
     def gaps(self) -> pd.DataFrame:
         """The fields of `Estimate` for the gap of each notion, and of the remaining metrics."""
-        notions = [n for n, needed in NOTION_METRICS.items() if set(needed) <= set(self.metrics)]
-        covered = {metric for notion in notions for metric in NOTION_METRICS[notion]}
-        names = notions + [metric for metric in self.metrics if metric not in covered]
-        return _table({name: self.gap(name) for name in names}, "gap")
+        return self._gaps(None)
 
     @cached_property
     def calibration(self) -> pd.DataFrame:
@@ -234,6 +231,12 @@ class AuditReport:
 
     def _repr_html_(self) -> str:
         return display.as_notebook(self)
+
+    def _gaps(self, groups: Sequence[Hashable] | None) -> pd.DataFrame:
+        notions = find_notions(self.metrics)
+        covered = {metric for notion in notions for metric in NOTION_METRICS[notion]}
+        names = notions + [metric for metric in self.metrics if metric not in covered]
+        return _table({name: self.gap(name, groups=groups) for name in names}, "gap")
 
     def _rates(self, name: str) -> Rates:
         name, *others = find_metrics(name, self.metrics)

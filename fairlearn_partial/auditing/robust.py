@@ -11,6 +11,7 @@ from fairlearn_partial.notions import GroupRates
 
 _TINY = 1e-100
 _MISSED_BEYOND_CHANCE = 12
+_IMAGINED_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Correction:
             centre = (centre * n_known + 0.5) / (n_known + 1)
         distance = values[:, None] - centre + 1e-12
         squares = distance**2 * proba
-        covariance = np.diag(w**2 @ squares) * population + self._doubt(w[:, None] * distance)
+        sampling = np.maximum(w**2 @ squares, (w * self._typical_weight) @ squares)
+        covariance = np.diag(sampling) * population + self._doubt(w[:, None] * distance)
         sd = np.sqrt(covariance.diagonal() + _TINY)
         spread = w @ squares / (w @ proba + _TINY) * n_known / np.maximum(n_known - 1, 1)
         return value, mass * (w @ squares) / sd**2, spread, covariance / sd / sd[:, None]
@@ -64,6 +66,16 @@ class Correction:
         return np.where(
             standing[self.cells] > 0, odds * scale[self.cells], self._sum(~self.known)[self.cells]
         )
+
+    @cached_property
+    def _typical_weight(self) -> Floats:
+        """The mean weight in each row's cell, times Kish's design effect within all cells.
+
+        A rare cell often holds none of the heavy rows, and its own weights then promise too much.
+        """
+        w = self.weights
+        mean = (self._sum(w) / np.maximum(self._sum(w > 0), 1))[self.cells]
+        return mean * (w @ w) / (mean @ mean)
 
     def _shares(self) -> Floats:
         """Return each row's signed share in each group."""
@@ -89,12 +101,30 @@ class Correction:
         if known.all():
             return np.zeros((lever.shape[1],) * 2)
         stretched = lever * np.sqrt(~known * (1 + odds))[:, None]
-        guessed = stretched * self.proba
+        guessed = stretched * self._hedged()
         expected = np.diag(np.einsum("nk,nk->k", stretched, guessed)) - guessed.T @ guessed
         missed = (lever * (self.proba - self.held_out))[known]
         seen = (odds * (1 + odds))[known] @ missed**2
-        scale = np.sqrt(np.maximum(seen / np.maximum(expected.diagonal(), _TINY), 1))
-        return expected * np.outer(scale, scale)
+        variance = np.maximum(expected.diagonal(), 0) + _TINY
+        scale = np.sqrt(np.maximum(seen / variance, 1))
+        covariance = expected * np.outer(scale, scale)
+        np.fill_diagonal(covariance, variance * scale**2)
+        return covariance
+
+    def _hedged(self) -> Floats:
+        """Return the probabilities, drawn towards even ones in cells that are seldom on record.
+
+        A handful of known rows can agree by chance. Wilson's interval allows for that only as far
+        as all cells are known equally often.
+        """
+        n_known, n_rows = self._sum(self.known), self._sum(self.weights > 0)
+        with_luck = (np.sqrt(n_known) + 1) ** 2  # two standard errors more
+        imagined = _IMAGINED_ROWS * (1 - with_luck / (n_rows * self.known.mean() + 1)).clip(0)
+        if not imagined.any():
+            return self.proba
+        pull = (imagined / (n_known + imagined + _TINY))[self.cells, None]
+        possible = self.proba > 0
+        return self.proba + pull * (possible / possible.sum(axis=1, keepdims=True) - self.proba)
 
     def _sum(self, values: Floats | Mask) -> Floats:
         return self._by_cell @ values.astype(float, copy=False)

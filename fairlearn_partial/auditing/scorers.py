@@ -1,8 +1,11 @@
 """Score fairness in scikit-learn's model selection."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from inspect import signature
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.utils.metadata_routing import MetadataRequest
 
@@ -17,6 +20,7 @@ _PER_ROW = ("sensitive_features", "group_proba", "known_proba", "sample_weight")
 class _GapScorer:
     name: str
     end: str
+    groups: Sequence[Hashable] | None
     options: dict[str, Any] = field(repr=False)
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, **routed: Any) -> float:
@@ -24,10 +28,16 @@ class _GapScorer:
         arguments = kept | routed
         if arguments.keys().isdisjoint(_PER_ROW[:2]):
             raise ValueError(
-                "The scorer was given no groups. Pass them to make_gap_scorer as a pandas object, "
-                "or turn on scikit-learn's metadata routing and pass them to the search."
+                "The scorer was given no groups. Put them in the index of X and name that level in "
+                "make_gap_scorer, or turn on scikit-learn's metadata routing and pass them to the "
+                "search."
             )
-        return -getattr(audit(y, estimator.predict(X), X=X, **arguments).gap(self.name), self.end)
+        report = audit(y, estimator.predict(X), X=X, **arguments)
+        return -getattr(report.gap(self.name, groups=self.groups), self.end)
+
+    def _accept_sample_weight(self) -> bool:
+        """Tell a search without metadata routing to pass its weights on."""
+        return True
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner="make_gap_scorer")
@@ -36,12 +46,15 @@ class _GapScorer:
         return request
 
 
-def make_gap_scorer(name: str, *, end: str = "value", **options: Any) -> Any:
+def make_gap_scorer(
+    name: str, *, end: str = "value", groups: Sequence[Hashable] | None = None, **options: Any
+) -> Any:
     """Return a scorer that audits the test rows and gives minus their gap.
 
     With metadata routing on, it requests `sensitive_features`, `group_proba`, `known_proba` and
-    `sample_weight`. With routing off, as fairlearn's mitigators need, pass them here as pandas
-    objects. Each fold's rows are then looked up by the index of X, or else of y.
+    `sample_weight`. With routing off, as fairlearn's mitigators need, put them in the index of X
+    or y, and pass the names of those levels here. The scorer holds nobody's group, so neither does
+    a saved search.
 
     Parameters
     ----------
@@ -50,6 +63,8 @@ def make_gap_scorer(name: str, *, end: str = "value", **options: Any) -> Any:
     end : {"value", "high"}, default="value"
         Score the estimate, or the upper end of its interval. A gap that cannot be estimated in a
         fold scores NaN.
+    groups : list, default=None
+        The groups to compare. By default, those that have a known row in the fold.
     **options
         Further arguments of `audit`.
 
@@ -66,30 +81,31 @@ def make_gap_scorer(name: str, *, end: str = "value", **options: Any) -> Any:
     >>> import fairlearn_partial as fp
     >>> data = fp.datasets.make_grouped(2000, random_state=0)
     >>> groups = fp.datasets.hide_groups(data.sensitive_features, 0.3, random_state=0)
-    >>> scorer = fp.make_gap_scorer("demographic_parity", sensitive_features=groups)
-    >>> X = pd.DataFrame(data.X)
+    >>> X = pd.DataFrame(data.X).set_index(groups.rename("group"), append=True)
+    >>> scorer = fp.make_gap_scorer("demographic_parity", sensitive_features="group")
     >>> bool(cross_val_score(LogisticRegression(), X, data.y, scoring=scorer, cv=2).max() < -0.1)
     True
     """
     find_metrics(name, METRIC_NAMES)
     check_choice(end, "end", ("value", "high"))
     options = {key: value for key, value in options.items() if value is not None}
+    signature(audit).bind(None, None, X=None, **options)  # A search would turn a typo into NaN.
     for key in options.keys() & _PER_ROW:
-        if not (
-            isinstance(options[key], pd.Series | pd.DataFrame) and options[key].index.is_unique
-        ):
+        levels = options[key] if isinstance(options[key], list) else [options[key]]
+        if not all(isinstance(level, str) for level in levels) or len(set(levels)) < len(levels):
             raise ValueError(
-                f"{key} has no unique index by which to find a fold's rows. Pass a pandas object "
-                "with the index of X, or use scikit-learn's metadata routing."
+                f"{key} must name levels of the index, as data given here would be saved with the "
+                "search. Use X.set_index(column, append=True), or scikit-learn's metadata routing."
             )
-    return _GapScorer(name, end, options)
+    return _GapScorer(name, end, groups, options)
 
 
-def _look_up(table: Any, X: Any, y: Any) -> Any:
-    indexed = [part for part in (X, y) if isinstance(part, pd.Series | pd.DataFrame)]
-    if not indexed or not indexed[0].index.isin(table.index).all():
-        raise ValueError(
-            "The scorer cannot find this fold's rows. Pass X or y as a pandas object with the same "
-            "index as the groups, or use scikit-learn's metadata routing."
-        )
-    return table.loc[indexed[0].index]
+def _look_up(levels: str | list[str], X: Any, y: Any) -> Any:
+    for part in (X, y):
+        is_pandas = isinstance(part, pd.Series | pd.DataFrame)
+        if is_pandas and set(np.atleast_1d(levels)) <= set(part.index.names):
+            return part.index.to_frame(index=False)[levels]
+    raise ValueError(
+        f"Neither X nor y has {levels!r} in its index. Use X.set_index(column, append=True), or "
+        "scikit-learn's metadata routing."
+    )

@@ -1,8 +1,11 @@
 """Decide what each unknown row's group can be estimated from, or refuse."""
 
-import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
+from math import prod
+from operator import getitem
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -10,9 +13,10 @@ import pandas as pd
 
 from fairlearn_partial._inputs import Floats, Ints, Mask, preview
 from fairlearn_partial.groups.chance import estimate_chance
-from fairlearn_partial.groups.clues import MAX_CLASSES, gather_clues
+from fairlearn_partial.groups.clues import MAX_CLASSES, Clues, gather_clues
 from fairlearn_partial.groups.features import one_hot, side_by_side, standardise
 from fairlearn_partial.groups.model import N_FOLDS, GroupModel
+from fairlearn_partial.groups.names import MAX_GROUPS
 from fairlearn_partial.groups.outside import Outside
 from fairlearn_partial.groups.quality import held_out_quality
 from fairlearn_partial.groups.recorded import Recorded
@@ -21,6 +25,8 @@ Guessing: TypeAlias = Literal["strict", "lenient", "shares"]
 
 MIN_KNOWN = N_FOLDS
 _MIN_TO_RULE_OUT = 30
+_MAX_ROWS_TO_MEASURE = 20_000
+_GAIN_BEYOND_LUCK = 2  # in the log likelihood of all known rows
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class Inference:
     guessing : {"strict", "lenient", "shares"}
         "strict" refuses groups and labels with too few known rows; the others leave it to the
         caller to report them. "shares" fits no model, and gives every row the groups' shares among
-        the known rows of its stratum. "lenient" takes those too where the model does worse.
+        the known rows of its stratum. "lenient" takes those too unless the model does better.
     """
 
     X: Any
@@ -75,6 +81,19 @@ class Inference:
             return filled, quality
         return np.where(self.outside.given[:, None], proba, filled), quality
 
+    def testable(self) -> "Inference":
+        """Return an inference whose errors on the known rows speak for the other rows.
+
+        Outside probabilities are set aside if too few known rows have any, or if they merely
+        repeat those rows' groups.
+        """
+        outside, pending = self.outside, self.recorded.group < 0
+        if outside is None or not self._teachers.any() or not pending.any():
+            return self
+        if (pending & outside.given).any() and self._can_recalibrate(outside):
+            return self
+        return replace(self, outside=None, guessing="lenient")
+
     def chance(self, promised: Floats | None) -> Floats:
         """Return each row's chance of being known."""
         known = self.recorded.group >= 0
@@ -82,7 +101,12 @@ class Inference:
             return known.astype(float)
         if self.guessing == "shares" and promised is None:
             return np.full(len(known), known.mean())
-        return estimate_chance(replace(self._model, classifier=None), known, promised)
+        clues = self._model.clues
+        if self.outside is not None:
+            proba = self.outside.mean
+            extra = np.column_stack([proba, proba.max(axis=1)])
+            clues = replace(clues, columns=side_by_side([_scaled(extra, clues), clues.columns]))
+        return estimate_chance(replace(self._model, clues=clues, classifier=None), known, promised)
 
     def spread(self) -> Floats | None:
         """Return an ensemble's probabilities: the user's, or one fitted on the known rows."""
@@ -98,7 +122,7 @@ class Inference:
             self.X, self.y, self.strata, self.weights, self.recorded, self.group_model
         )
         if self.scores is not None:
-            extra = standardise(self.scores).clip(-4, 4).astype(clues.context.dtype)
+            extra = _scaled(self.scores, clues)
             columns, context = (
                 side_by_side([block[:, :-1], extra, block[:, -1:]])
                 for block in (clues.columns, clues.context)
@@ -123,10 +147,10 @@ class Inference:
 
     def _from_known(self, needed: Mask) -> tuple[Floats, dict[str, float] | None]:
         counts, strict = self._count(self._teachers), self.guessing == "strict"
-        if strict or np.count_nonzero(counts) < 2:
+        if strict or len(counts) < 2 or not counts.any():
             self._check_known()
-        self._check_intersections()
         if strict:
+            self._check_intersections()
             self._check_labels_covered(needed)
         if self.guessing != "shares" and (counts >= MIN_KNOWN).sum() >= 2:
             return self._learn(self._teachers, self._column_hints())
@@ -138,20 +162,37 @@ class Inference:
         (rows, targets), weights = self._examples(known), self.weights[known]
         weights = weights / weights.mean()
         counts = one_hot(strata[rows], strata.max() + 1).T @ (weights[:, None] * targets)
-        counts += counts.sum(axis=0) / counts.sum()  # one more row, with the overall shares
+        overall = counts.sum(axis=0) + 0.5
+        counts += overall / overall.sum()  # one more row, which may be of any group
         totals = counts.sum(axis=1)
         own = counts[strata[rows], self.recorded.group[rows]]
         log_loss = -np.log((own - weights) / (totals[strata[rows]] - weights)).mean()
         return (counts / totals[:, None])[strata], log_loss
 
     def _learn(self, known: Mask, hints: list[Floats]) -> tuple[Floats, dict[str, float] | None]:
-        proba = self._model.predict(*self._examples(known), hints)
+        proba = self._predict(known, self.recorded.group, len(self.recorded.cells), hints)
         quality = held_out_quality(proba[known], self.recorded.group[known])
         if self.guessing != "strict":
             shares, log_loss = self._shares(known)
-            if log_loss < quality["log_loss"]:
+            if log_loss < quality["log_loss"] + _GAIN_BEYOND_LUCK / known.sum():
                 return shares, None
         return proba, quality
+
+    def _predict(self, known: Mask, codes: Ints, n_codes: int, hints: list[Floats]) -> Floats:
+        """Return held-out probabilities of the codes.
+
+        An audit corrects the model with every known row, so a sample of each large group will do
+        to fit it on.
+        """
+        rows = np.flatnonzero(known)
+        if self.guessing == "strict" or len(rows) <= _MAX_ROWS_TO_MEASURE:
+            return self._model.predict(rows, np.eye(n_codes)[codes[rows]], hints)
+        counts = np.bincount(codes[rows], minlength=n_codes)
+        kept = np.minimum(_MAX_ROWS_TO_MEASURE / n_codes / np.maximum(counts, 1), 1)
+        rows = rows[self.rng.random(len(rows)) < kept[codes[rows]]]
+        shifted = [hint + np.log(kept) for hint in hints]
+        proba = self._model.predict(rows, np.eye(n_codes)[codes[rows]], shifted) / kept
+        return proba / proba.sum(axis=1, keepdims=True)
 
     def _can_recalibrate(self, outside: Outside) -> bool:
         known = self._teachers & outside.given
@@ -163,9 +204,9 @@ class Inference:
         """Model each column that is known more often than all columns together."""
         hints = []
         for codes, cell in zip(self.recorded.codes.T, self.recorded.cells.T, strict=True):
-            rows = np.flatnonzero((codes >= 0) & (self.weights > 0))
-            if (codes < 0).any() and len(rows) > 1.1 * self._teachers.sum():
-                proba = self._model.predict(rows, np.eye(cell.max() + 1)[codes[rows]], [])
+            shown = (codes >= 0) & (self.weights > 0)
+            if (codes < 0).any() and shown.sum() > 1.1 * self._teachers.sum():
+                proba = self._predict(shown, codes, cell.max() + 1, [])
                 hints.append(np.log(proba[:, cell] + 1e-4))
         return hints
 
@@ -199,19 +240,12 @@ class Inference:
 
     def _check_intersections(self) -> None:
         """Refuse to rule out an intersection for partly known rows on the word of a few others."""
-        recorded = self.recorded
-        n_possible = math.prod(map(len, recorded.levels))
-        for codes, cell, levels in zip(
-            recorded.codes.T, recorded.cells.T, recorded.levels, strict=True
-        ):
-            for code in np.unique(codes[(recorded.group < 0) & (codes >= 0)]):
-                n_known = (codes[self._teachers] == code).sum()
-                if (cell == code).sum() < n_possible // len(levels) and n_known < _MIN_TO_RULE_OUT:
-                    raise ValueError(
-                        f"sensitive_features has too few known rows ({n_known}) of "
-                        f"{levels[code]!r} to tell whether its missing intersections are empty. "
-                        "Merge small groups, record more rows, or pass group_proba."
-                    )
+        for column, code, n_known in _open_levels(self.recorded, self._teachers):
+            raise ValueError(
+                f"sensitive_features has too few known rows ({n_known}) of "
+                f"{self.recorded.levels[column][code]!r} to tell whether its missing intersections "
+                "are empty. Merge small groups, record more rows, or pass group_proba."
+            )
 
     def _check_labels_covered(self, needed: Mask) -> None:
         """Refuse to guess for a label that plainly never has its group recorded."""
@@ -226,3 +260,35 @@ class Inference:
                 ", so the groups of those rows cannot be estimated. Record some of them, or pass "
                 "group_proba."
             )
+
+
+def with_open_intersections(recorded: Recorded, weights: Floats) -> Recorded:
+    """Add, as groups without a known row, the intersections that cannot be ruled out."""
+    teachers, cells = (recorded.group >= 0) & (weights > 0), set(map(tuple, recorded.cells))
+    for column, code, _ in _open_levels(recorded, teachers):
+        codes = [range(len(levels)) for levels in recorded.levels]
+        for cell in product(*codes[:column], [code], *codes[column + 1 :]):
+            cells.add(cell)
+            if len(cells) > MAX_GROUPS:
+                raise ValueError(
+                    f"sensitive_features may have more than {MAX_GROUPS} intersections, the limit "
+                    "on groups. Pass fewer columns, or merge small groups."
+                )
+    if len(cells) == len(recorded.cells):
+        return recorded
+    return recorded.regroup([tuple(map(getitem, recorded.levels, cell)) for cell in sorted(cells)])
+
+
+def _open_levels(recorded: Recorded, teachers: Mask) -> Iterator[tuple[int, int, int]]:
+    """Yield the column, code and known rows of each level that may hide further intersections."""
+    n_possible = prod(map(len, recorded.levels))
+    for column, (codes, cell) in enumerate(zip(recorded.codes.T, recorded.cells.T, strict=True)):
+        for code in np.unique(codes[(recorded.group < 0) & (codes >= 0)]):
+            n_known = (codes[teachers] == code).sum()
+            is_whole = (cell == code).sum() == n_possible // len(recorded.levels[column])
+            if not is_whole and n_known < _MIN_TO_RULE_OUT:
+                yield column, code, n_known
+
+
+def _scaled(columns: Floats, clues: Clues) -> Floats:
+    return standardise(columns).clip(-4, 4).astype(clues.context.dtype)

@@ -20,7 +20,7 @@ from fairlearn_partial._inputs import (
     read_weights,
 )
 from fairlearn_partial.groups.classifiers import check_classifier, class_proba
-from fairlearn_partial.groups.inference import Guessing, Inference
+from fairlearn_partial.groups.inference import Guessing, Inference, with_open_intersections
 from fairlearn_partial.groups.outside import Outside, align, read_outside
 from fairlearn_partial.groups.recorded import Recorded, read_recorded
 
@@ -44,9 +44,12 @@ class Membership:
     allowed : ndarray of shape (n_rows, n_groups)
         Whether each group fits what is recorded of each row.
     held_out : ndarray of shape (n_rows, n_groups) or None
-        As `proba`, but a known row has what it would have been given, had it been unknown.
+        Probabilities that the known rows can test: each has what it would have been given, had it
+        been unknown. Other rows' are `proba`, unless those are outside ones beyond such a test.
     chance : ndarray of shape (n_rows,) or None
         Each row's chance of being known. It and `held_out` are only there for measuring.
+    set_aside : bool
+        Whether outside probabilities were left out of `held_out`; see `Inference.testable`.
     """
 
     groups: list[Hashable]
@@ -57,6 +60,7 @@ class Membership:
     allowed: Mask
     held_out: Floats | None = None
     chance: Floats | None = None
+    set_aside: bool = False
 
 
 def read_membership(
@@ -101,10 +105,16 @@ def read_membership(
         outside, group_model = _ask(group_model, X, n_rows), None
     recorded = _read_groups(sensitive_features, outside, n_rows, missing_values)
 
+    if outside is None and guessing != "strict":
+        recorded = with_open_intersections(recorded, weights)
+
     rng = make_rng(random_state)
     inference = Inference(
         X, y, weights, strata, recorded, outside, group_model, rng, n_jobs, scores, guessing
     )
+    testable = inference.testable() if measuring else inference
+    if guessing != "strict":
+        inference = testable
     proba, quality = inference.proba(counted)
     spread = inference.spread() if ensemble else None
 
@@ -118,8 +128,12 @@ def read_membership(
     membership = Membership(recorded.names, filled, members, known, quality, allowed)
     if not measuring:
         return membership
-    held_out = _as_if_unknown(proba, filled, recorded)
-    return replace(membership, held_out=held_out, chance=inference.chance(promised))
+    if testable is not inference:
+        proba, _ = testable.proba(counted)
+        filled = _restrict(proba, allowed)
+    set_aside = testable.outside is not outside
+    held_out, chance = _as_if_unknown(proba, filled, testable.chance(promised), recorded, allowed)
+    return replace(membership, held_out=held_out, chance=chance, set_aside=set_aside)
 
 
 def _ask(fitted: Any, X: Any, n_rows: int) -> Outside:
@@ -160,17 +174,29 @@ def _read_chances(known_proba: Any, n_rows: int) -> Floats:
     return chances
 
 
-def _as_if_unknown(proba: Floats, filled: Floats, recorded: Recorded) -> Floats:
-    """Hide the known rows' columns in each of the ways, and as often, as other rows' are hidden."""
-    known, held_out = recorded.group >= 0, filled.copy()
-    if known.all():
-        return held_out
-    patterns = pd.DataFrame(recorded.codes[~known] >= 0).value_counts(normalize=True)
-    held_out[known] = 0
-    for shown, share in patterns.items():
-        hidden = replace(recorded, codes=np.where(shown, recorded.codes[known], -1))
-        held_out[known] += share * _restrict(proba[known], hidden.allowed())
-    return held_out
+def _as_if_unknown(
+    proba: Floats, filled: Floats, chance: Floats, recorded: Recorded, allowed: Mask
+) -> tuple[Floats, Floats]:
+    """Return `held_out` and `chance`, with known rows' columns hidden as other rows' are.
+
+    A known row stands only for incomplete rows whose recorded columns agree with its own. If few
+    people of one race give their sex, those who do must stand for many.
+    """
+    known = recorded.group >= 0
+    if known.all() or not known.any():
+        return filled, chance
+    group, odds, shown = recorded.group[known], 1 / chance - 1, recorded.codes >= 0
+    supply = np.bincount(group, odds[known] + 1e-12, len(recorded.cells))
+    guessed, need = np.zeros((len(group), len(supply))), np.zeros(len(supply))
+    for pattern in pd.DataFrame(shown[~known]).drop_duplicates().to_numpy():
+        alike = replace(recorded, codes=np.where(pattern, recorded.cells, -1)).allowed()
+        demand = allowed[(shown == pattern).all(axis=1)].sum(axis=0) / (~known).sum() + 1e-12
+        factor = demand * supply.sum() / np.where(alike @ supply > 0, alike @ supply, supply.mean())
+        guessed += factor[group, None] * _restrict(proba[known], alike[group])
+        need += factor
+    held_out = filled.copy()
+    held_out[known] = guessed / need[group, None]
+    return held_out, chance if shown.shape[1] == 1 else 1 / (1 + odds * (filled @ need))
 
 
 def _restrict(proba: Floats, allowed: Mask) -> Floats:
