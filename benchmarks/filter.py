@@ -36,9 +36,9 @@ def paper(seed: int) -> list[dict[str, Any]]:
     members = teacher.fit(data.X, recorded).predict_member_proba(data.X[n_known:])
     network = MLPClassifier((32,), batch_size=512, learning_rate_init=0.005, max_iter=12)
     fair = ExponentiatedGradient(network, DemographicParity(difference_bound=0.005), max_iter=20)
-    variants = [("certain", t) for t in (0.1, 0.3, np.inf)] + [("weighted", np.inf)]
+    variants = [("certain", t) for t in (0.3, 0.5, np.inf)] + [("weighted", np.inf)]
     results = []
-    for keep, threshold in variants + [("uncertain", t / 10) for t in range(7)]:
+    for keep, threshold in variants + [("uncertain", t) for t in (0, 0.2, 0.3, 0.4, 0.5, 0.6)]:
         sieve = fp.CertaintyFilter(
             network if keep == "uncertain" else fair,
             threshold=threshold,
@@ -53,7 +53,7 @@ def paper(seed: int) -> list[dict[str, Any]]:
 
 
 def default(name: str, seed: int, folder: Path | None) -> list[dict[str, Any]]:
-    """Compare the default threshold with a fixed one and with hard pseudo-labels."""
+    """Compare the default threshold with hard pseudo-labels."""
     data, results = split(name, folder, seed), []
     known, clues = data.recorded.notna().to_numpy(), np.c_[data.X, data.y]
     guesser = LogisticRegression(max_iter=1000).fit(clues[known], data.groups[known])

@@ -1,8 +1,8 @@
-"""Split rows so that each part looks like the whole."""
+"""Random splits and draws."""
 
 import numpy as np
 
-from fairlearn_partial._inputs import Ints
+from fairlearn_partial._inputs import Floats, Ints
 
 
 def split_within(
@@ -16,3 +16,8 @@ def split_within(
     rank = np.arange(len(rows)) - np.searchsorted(cells[rows], cells[rows])
     taken = np.floor((rank + 1) * share) > np.floor(rank * share)
     return np.sort(rows[~taken]), np.sort(rows[taken])
+
+
+def draw_groups(proba: Floats, rng: np.random.Generator) -> Ints:
+    """Draw each row's group by its probabilities."""
+    return (proba.cumsum(axis=1) > rng.random((len(proba), 1))).argmax(axis=1)

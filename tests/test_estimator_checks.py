@@ -47,6 +47,7 @@ SPECIAL = {
 
 
 def estimators():
+    yield Fair(LogisticRegression(), max_gap=0.2, method="postprocess")
     for name in fp.__all__:
         kind = getattr(fp, name)
         if isinstance(kind, type) and issubclass(kind, BaseEstimator) and hasattr(kind, "fit"):

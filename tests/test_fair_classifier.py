@@ -24,7 +24,6 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fairlearn_partial as fp
 
@@ -37,31 +36,6 @@ def fit(X=X, y=Y, estimator=None, rows=None, **parameters):
     estimator = LogisticRegression() if estimator is None else estimator
     rows = {"sensitive_features": GROUPS} | (rows or {})
     return fp.FairClassifier(estimator, **parameters).fit(X, y, **rows)
-
-
-class WithGroups(fp.FairClassifier):
-    """The checks pass no groups, and fitting without any is an error."""
-
-    def fit(self, X, y, sample_weight=None):
-        n_rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
-        groups = np.arange(n_rows) % 2
-        return super().fit(X, y, sensitive_features=groups, sample_weight=sample_weight)
-
-
-@pytest.mark.filterwarnings(
-    "ignore:.*the same decision",
-    "ignore:invalid value encountered in cast",
-    "ignore::sklearn.exceptions.ConvergenceWarning",
-)
-@parametrize_with_checks(
-    [WithGroups(LogisticRegression(), max_gap=0.2, method="postprocess")],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "weights are scaled to a mean of one",
-        "check_sample_weight_equivalence_on_sparse_data": "weights are scaled to a mean of one",
-    },
-)
-def test_postprocessing_passes_the_estimator_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("y", [Y, THREE], ids=["two", "three"])

@@ -114,9 +114,11 @@ def test_auto_judges_each_threshold_on_the_whole_population():
     data = fp.datasets.make_grouped(6000, random_state=2)
     recorded = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
     sieve = fp.CertaintyFilter(reduction()).fit(data.X, data.y, recorded)
-    table = sieve.search_.set_index("threshold")
+    chosen = sieve.search_.query("chosen").squeeze()
+    assert chosen["gap"] <= sieve.search_["gap"].min() + 0.005
+    assert chosen["gap"] == pytest.approx(true_gap(sieve, data), abs=0.03)
+    table = sieve.search_.query("not drawn").set_index("threshold")
     assert table.loc[np.inf, "share_kept"] == 1
-    assert table.loc[sieve.threshold_, "gap"] <= table["gap"].min() + 0.01
     for threshold in table.index[[0, -1]]:
         fixed = fp.CertaintyFilter(reduction(), threshold=threshold).fit(data.X, data.y, recorded)
         assert table.loc[threshold, "gap"] == pytest.approx(true_gap(fixed, data), abs=0.04)
@@ -159,3 +161,16 @@ def test_groups_reach_a_pipeline_inside_a_search_and_frames_stay_frames(data):
     pipeline.set_output(transform="pandas")
     pipeline.fit(data.X, data.y, certaintyfilter__sensitive_features=data.recorded)
     assert pipeline[-1].estimator_.best_estimator_[-1].groups_ == ["A", "B"]
+
+
+def test_auto_draws_the_groups_where_the_features_hardly_show_them():
+    rng = np.random.default_rng(0)
+    group = rng.random(8000) < 0.5
+    skill = rng.normal(size=8000) + group
+    X = np.c_[skill + rng.normal(size=8000) / 2, rng.normal(size=(8000, 30))]
+    y, recorded = 1 * (skill > 0.5), fp.datasets.hide_groups(group, 0.03, random_state=0)
+    auto, fixed = (
+        fp.CertaintyFilter(reduction(), threshold=threshold).fit(X, y, recorded).predict(X)
+        for threshold in ("auto", np.inf)
+    )
+    assert gap(y, auto, sensitive_features=group) < 0.5 * gap(y, fixed, sensitive_features=group)

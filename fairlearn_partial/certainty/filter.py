@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import accuracy_score
@@ -21,18 +22,15 @@ from fairlearn_partial._inputs import (
     count_rows,
     is_documents,
     make_rng,
-    read_weights,
 )
 from fairlearn_partial.certainty import handover, plots
 from fairlearn_partial.certainty.ensemble import entropy
 from fairlearn_partial.certainty.judge import MEASURES, fit_judge
 from fairlearn_partial.certainty.opinion import Opinion
-from fairlearn_partial.certainty.search import Trial, best_threshold, try_thresholds
+from fairlearn_partial.certainty.search import Trial, search
 from fairlearn_partial.groups.classifiers import take_rows
 from fairlearn_partial.groups.membership import read_membership
 from fairlearn_partial.notions import read_notion
-
-_GAP_TOLERANCE = 0.005
 
 
 def _estimator_has(method: str) -> Callable[[Any], bool]:
@@ -52,8 +50,9 @@ class CertaintyFilter(BaseEstimator):
         too if it needs them there. In a Pipeline, that applies to the last step.
     threshold : float or "auto", default="auto"
         A row is certain below this many nats. With an estimator, "auto" tries keeping 20% to 100%
-        of the unknown rows, and takes the most accurate choice whose gap on the whole population
-        is within 0.005 of the smallest. Without one, it is the unknown rows' median.
+        of the unknown rows, and keeping all with groups drawn from calibrated probabilities. It
+        takes the most accurate choice whose gap on the whole population is within 0.005 of the
+        smallest. Without an estimator, it is the unknown rows' median.
     keep : {"certain", "uncertain", "weighted"}, default="certain"
         "uncertain" hands on no groups. "weighted" ignores the threshold: it keeps every row, and
         weights it in the constraint by ``1 - entropy / ln K``.
@@ -84,7 +83,8 @@ class CertaintyFilter(BaseEstimator):
     share_kept_ : float
         The share of the training rows that stayed.
     search_ : DataFrame or None
-        The `threshold`, `share_kept`, `accuracy` and `gap` of each choice that "auto" tried.
+        For each choice that "auto" tried: its `threshold`, whether its groups were `drawn`, its
+        `share_kept`, `accuracy` and `gap`, and whether it was `chosen`.
     estimator_ : estimator
         The fitted estimator.
     classes_ : ndarray
@@ -187,9 +187,9 @@ class CertaintyFilter(BaseEstimator):
             likeliest groups are `sensitive_features`, unless `keep` is "uncertain". "weighted"
             adds the `certainty` that our parity constraints take.
         """
-        opinion = self._fit(X, y, sensitive_features, group_proba, params)
-        rows = np.flatnonzero(opinion.support(self.keep, self.threshold_))
-        params = handover.select(rows, count_rows(X), params | opinion.handed_on(self.keep))
+        kept, params = self._fit(X, y, sensitive_features, group_proba, params)
+        rows = np.flatnonzero(kept)
+        params = handover.select(rows, len(kept), params)
         return take_rows(X, rows), None if y is None else take_rows(y, rows), params
 
     def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
@@ -279,7 +279,8 @@ class CertaintyFilter(BaseEstimator):
 
     def _fit(
         self, X: Any, y: Any, sensitive_features: Any, group_proba: Any, params: dict[str, Any]
-    ) -> Opinion:
+    ) -> tuple[Mask, dict[str, Any]]:
+        """Fit, and return which rows are kept, and the next step's arguments for all rows."""
         with fresh_fit(self):
             self._check_parameters()
             X = check_features(self, X, reset=True)
@@ -304,14 +305,15 @@ class CertaintyFilter(BaseEstimator):
                 self.threshold_ = opinion.quantile(self.keep, 0.5)
             else:
                 self._check_support(opinion, opinion.quantile(self.keep, 1), labels)
-                self.threshold_ = self._search(trial, opinion, sensitive_features, group_proba)
+                self.search_, trial = self._search(trial, opinion, sensitive_features, group_proba)
+                self.threshold_ = self.search_["threshold"][self.search_["chosen"]].item()
 
             self._check_support(opinion, self.threshold_, labels)
             kept = opinion.support(self.keep, self.threshold_)
             self.share_kept_ = float(kept.mean())
             if model is not None:
                 self.estimator_ = trial.fit(np.flatnonzero(kept))
-        return opinion
+        return kept, trial.params
 
     def _check_parameters(self) -> None:
         check_choice(self.keep, "keep", ("certain", "uncertain", "weighted"))
@@ -338,10 +340,9 @@ class CertaintyFilter(BaseEstimator):
 
     def _search(
         self, trial: Trial, opinion: Opinion, sensitive_features: Any, group_proba: Any
-    ) -> float:
+    ) -> tuple[pd.DataFrame, Trial]:
         name = self.constraints
         notion = handover.notion_of(trial.estimator) if name is None else read_notion(name)
-        weights = read_weights(trial.params.get("sample_weight"), len(trial.y))
         # The ensemble ignores y and is not calibrated, so its probabilities would misjudge a gap.
         indispensable = is_documents(trial.X) or isinstance(self.group_model, FrozenEstimator)
         membership = read_membership(
@@ -351,14 +352,11 @@ class CertaintyFilter(BaseEstimator):
             group_proba=group_proba,
             group_model=self.group_model if indispensable else None,
             missing_values=self.missing_values,
-            sample_weight=weights,
+            sample_weight=trial.weights,
             random_state=self.seed_,
             n_jobs=self.n_jobs,
         )
-        self.search_ = try_thresholds(
-            trial, opinion, self.keep, notion, membership.proba, weights, self.seed_, self.n_jobs
-        )
-        return best_threshold(self.search_, _GAP_TOLERANCE)
+        return search(trial, opinion, self.keep, notion, membership.proba, self.seed_, self.n_jobs)
 
     def _judge(self, X: Any, sensitive_features: Any = None, group_proba: Any = None) -> Opinion:
         X = check_features(self, X, reset=False)

@@ -37,11 +37,18 @@ def plot_kept(opinion: Opinion, keep: str, threshold: float, ax: Any) -> Any:
 def plot_search(table: pd.DataFrame, threshold: float, most: float, ax: Any) -> Any:
     """Draw accuracy and gap against the threshold; keeping every row stands at `most`."""
     ax = axes(ax)
-    twin, x = ax.twinx(), table["threshold"].clip(upper=most)
-    lines = ax.plot(x, table["accuracy"], "o-C0") + twin.plot(x, table["gap"], "s-C1")
+    twin, table = ax.twinx(), table.assign(threshold=table["threshold"].clip(upper=most))
+    likeliest, drawn = table[~table["drawn"]], table[table["drawn"]]
+    lines = ax.plot("threshold", "accuracy", "o-C0", data=likeliest)
+    lines += twin.plot("threshold", "gap", "s-C1", data=likeliest)
+    names = ["Accuracy", "Gap"]
+    if len(drawn):
+        ax.plot("threshold", "accuracy", "oC0", data=drawn, fillstyle="none")
+        lines += twin.plot("threshold", "gap", "sC1", data=drawn, fillstyle="none")
+        names.append("Hollow: groups drawn")
     ax.set(xlabel="Threshold (nats)", ylabel="Accuracy")
     twin.set(ylabel="Estimated gap on all rows", ylim=(0, None))
-    return _finish(ax, lines, ["Accuracy", "Gap"], min(threshold, most))
+    return _finish(ax, lines, names, min(threshold, most))
 
 
 def _by_group(opinion: Opinion) -> list[tuple[Any, float]]:

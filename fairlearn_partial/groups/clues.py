@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import stats
 from sklearn.linear_model import Ridge
 
-from fairlearn_partial._inputs import Floats, Ints, Mask
+from fairlearn_partial._inputs import Floats, Ints, Mask, check_label_spellings
 from fairlearn_partial.groups.classifiers import prepares_own_input
 from fairlearn_partial.groups.features import (
     FeatureEncoder,
@@ -98,6 +98,8 @@ def _label_and_score(features: Matrix, y: pd.Series) -> Floats:
             f"y has {len(classes)} distinct labels, and the group model takes {MAX_CLASSES} at "
             "most. Pass numbers for a continuous target, or merge rare labels."
         )
+    if y.dtype.kind not in "biuf":
+        check_label_spellings(classes.tolist(), "y")
     features = side_by_side([features, np.ones((len(y), 1), dtype=features.dtype)])
     if len(classes) > MAX_CLASSES or (len(classes) > 2 and y.dtype.kind == "f"):
         ranks = stats.norm.ppf((y.rank().to_numpy(float) - 0.5) / len(y))

@@ -176,18 +176,19 @@ def _distinct(column: pd.Series) -> tuple[Ints, list[str]]:
     return codes, ["" if text == "?" else text for text in texts] + [""]
 
 
-def _codes(column: pd.Series, levels: pd.Index) -> Ints:
+def _codes(column: pd.Series, levels: list[str]) -> Ints:
     """Return each row's position in `levels`, or -1."""
     codes, texts = _distinct(column)
-    return levels.get_indexer(texts)[codes]
+    position = {level: i for i, level in enumerate(levels)}
+    return np.array([position.get(text, -1) for text in texts])[codes]
 
 
-def _common_levels(column: pd.Series) -> pd.Index:
+def _common_levels(column: pd.Series) -> list[str]:
     """Return the commonest values, in an order that does not depend on the order of the rows."""
     codes, texts = _distinct(column)
     counts = pd.Series(np.bincount(codes % len(texts), minlength=len(texts))).groupby(texts).sum()
     counts = counts[counts >= _MIN_LEVEL_ROWS]
-    return counts.sort_values(ascending=False, kind="stable").index[:_MAX_LEVELS]
+    return counts.sort_values(ascending=False, kind="stable").index[:_MAX_LEVELS].tolist()
 
 
 def _medians(numbers: Matrix) -> Floats:

@@ -14,6 +14,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.utils import gen_batches
 
 from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial._sampling import draw_groups
 from fairlearn_partial.groups.classifiers import (
     class_proba,
     for_model,
@@ -124,8 +125,7 @@ def fit_and_predict(model: Any, predict: Callable[[Any, Any], Floats], lesson: L
         )
 
     # A classifier needs one group a row. For one-hot targets this draw is that group.
-    draws = np.random.default_rng(lesson.seed).random((len(lesson.rows), 1))
-    drawn = (lesson.targets.cumsum(axis=1) > draws).argmax(axis=1)
+    drawn = draw_groups(lesson.targets, np.random.default_rng(lesson.seed))
     seen, labels = np.unique(drawn, return_inverse=True)
     fitted = seeded_clone(model, lesson.seed).fit(inputs(lesson.rows), labels)
     proba = lesson.answer(lambda rows: predict(fitted, inputs(rows)))

@@ -6,10 +6,10 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from scipy.special import softmax
 
 from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial._parallel import run_all
 from fairlearn_partial.groups.bagging import BaggedGroupClassifier
 from fairlearn_partial.groups.clues import Clues
 from fairlearn_partial.groups.learners import DEFAULT_LEARNERS, Lesson, custom, fit_and_predict
@@ -94,9 +94,7 @@ class GroupModel:
             DEFAULT_LEARNERS if self.classifier is None else [partial(custom, self.classifier)]
         )
         jobs = list(product(range(len(learners)), lessons))
-        results = Parallel(self.n_jobs, return_as="generator")(
-            delayed(learners[j])(lesson) for j, lesson in jobs
-        )
+        results = run_all((partial(learners[j], lesson) for j, lesson in jobs), self.n_jobs)
         opinions = np.empty((len(learners) + len(hints), *hints.shape[1:]))
         opinions[len(learners) :] = hints
         for (j, lesson), logits in zip(jobs, results, strict=True):

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn.utils import gen_batches
 
@@ -21,16 +20,6 @@ _ENCODER_ROWS = 5_000
 _MAX_COLUMNS = 1_000
 _LEAST_PENALTY = 3.0
 _ROWS_PER_DEGREE_OF_FREEDOM = 50
-
-
-class _Encoder(FeatureEncoder):
-    """Saves its categories as lists, since skops cannot save a pandas Index."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"levels_": [levels.tolist() for levels in self.levels_]}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, levels_=[pd.Index(levels) for levels in state["levels_"]])
 
 
 @dataclass
@@ -56,7 +45,7 @@ def fit_directions(
     Also returns the scores of X.
     """
     rows = rng.permutation(np.flatnonzero(weights > 0))[:_BATCH_ROWS]
-    encoder = _Encoder()
+    encoder = FeatureEncoder()
     encoder.fit_transform(take_rows(X, rows[:_ENCODER_ROWS]))
     rows.sort()
     features = encoder.transform(X if len(rows) == count_rows(X) else take_rows(X, rows))

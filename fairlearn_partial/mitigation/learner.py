@@ -1,10 +1,10 @@
 """Fit the user's learner, and score the training rows as it would score new ones."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
@@ -13,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from tqdm.auto import tqdm
 
 from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial._parallel import run_all
 from fairlearn_partial.groups.classifiers import seeded_clone, take_rows
 from fairlearn_partial.mitigation.rule import decide, log_odds, to_proba, transform
 
@@ -126,10 +127,10 @@ class Learner:
     def _fit_without(self, held_out: list[Ints], labels: Ints, weights: Floats) -> Any:
         """Yield one fit for each set of rows left out."""
         jobs = (
-            delayed(_fit)(self.model, self.X, labels, weights, rows, self.rng.integers(2**31 - 1))
+            partial(_fit, self.model, self.X, labels, weights, rows, self.rng.integers(2**31 - 1))
             for rows in held_out
         )
-        for model in Parallel(self.n_jobs if len(held_out) > 1 else 1, return_as="generator")(jobs):
+        for model in run_all(jobs, self.n_jobs if len(held_out) > 1 else 1):
             self.n_fits += 1
             self.progress.update()
             yield model
