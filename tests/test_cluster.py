@@ -54,4 +54,4 @@ def test_results_equal_the_serial_ones_even_if_a_worker_dies(data, tmp_path):
         found = results(-1)
     assert (tmp_path / "died").exists()
     for ours, theirs in zip(found, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-9)
+        np.testing.assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), atol=1e-9)

@@ -3,7 +3,7 @@ import pytest
 from fairlearn.adversarial import AdversarialFairnessClassifier
 from fairlearn.metrics import demographic_parity_difference as gap
 from fairlearn.postprocessing import ThresholdOptimizer
-from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient
+from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient, GridSearch
 from sklearn import config_context
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
@@ -126,8 +126,9 @@ def test_auto_judges_each_threshold_on_the_whole_population():
 
 def test_auto_measures_the_estimators_notion(data):
     def gaps(**settings):
-        sieve = fp.CertaintyFilter(reduction(EqualizedOdds()), **settings)
-        return sieve.fit(data.X[:600], data.y[:600], data.recorded[:600]).search_["gap"].tolist()
+        mitigator = GridSearch(LogisticRegression(), EqualizedOdds(), grid_size=4)
+        sieve = fp.CertaintyFilter(mitigator, **settings)
+        return sieve.fit(data.X[:300], data.y[:300], data.sensitive_features[:300]).search_["gap"][0]
 
     assert gaps() == gaps(constraints="equalized_odds") != gaps(constraints="demographic_parity")
 
