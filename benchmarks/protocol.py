@@ -77,6 +77,7 @@ class Split:
         """Return the accuracy and the true gap of expected decisions on the test rows."""
         events = NOTIONS[notion].events(self.y_test)
         rates = pd.Series(decisions).groupby([events, self.groups_test]).mean().unstack()
+        rates = rates[rates.index >= 0]  # the other rows do not count
         return {
             "accuracy": 1 - np.abs(decisions - self.y_test).mean(),
             "gap": (rates.max(axis=1) - rates.min(axis=1)).max(),

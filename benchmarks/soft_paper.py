@@ -1,0 +1,110 @@
+"""The methods of the soft-label paper, on Adult and on images."""
+
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pictures
+from network import PAPER as SETTINGS
+from network import measure as score
+from protocol import Split, split
+from sklearn.linear_model import LogisticRegression
+from torch.utils.data import Dataset, Subset
+
+import fairlearn_partial as fp
+from fairlearn_partial.baselines.pseudo import best_threshold, confident_or_drawn, held_out_fifth
+from fairlearn_partial.certainty.opinion import Opinion
+from fairlearn_partial.groups.recorded import read_recorded
+
+PAPER = [
+    *("vanilla", "reg_gap", "pseudo", "pseudo_m", "cgl", "cgl_m"),
+    *("soft_reg", "soft_reg_m", "soft_reg_b"),
+]
+N_NUMBERS = 5  # Adult's numeric columns, of which age is the first
+
+
+@lru_cache(2)
+def load(data: str, folder: Path | None, seed: int, rows: int | None) -> tuple[Split, dict]:
+    """Return the split, and the settings of a network for it."""
+    if not data.startswith("adult"):
+        return pictures.load(data, folder, seed, rows)
+    whole = split("adult", None, seed)
+    X, X_test = whole.X[:rows], whole.X_test
+    if data == "adult-binned":  # Chuang and Mroueh cut every number at the deciles of age
+        edges = np.quantile(X[:, 0], np.arange(1, 10) / 10)
+        X, X_test = (
+            np.c_[np.hstack(np.eye(10)[np.digitize(x[:, :N_NUMBERS].T, edges)]), x[:, N_NUMBERS:]]
+            for x in (X, X_test)
+        )
+    return replace(whole, X=X, y=whole.y[:rows], groups=whole.groups[:rows], X_test=X_test), {}
+
+
+def record(data: Split, share: float, seed: int) -> pd.Series:
+    """Return the groups, of which a random share is known."""
+    rng = np.random.default_rng([seed, 1])  # not the numbers that made the data
+    return pd.Series(data.groups).where(rng.random(len(data.y)) < share)
+
+
+@lru_cache(2)
+def group_nets(source: tuple, share: float, size: str, for_cgl: bool) -> tuple[Any, Any]:
+    """Return each bootstrap network's P(group | X, y), and the known rows that CGL held out."""
+    (data, settings), seed = load(*source), source[2]
+    recorded, checks = record(data, share, seed), []
+    if for_cgl:
+        codes = pd.factorize(recorded, sort=True)[0]
+        checks = held_out_fifth(codes, data.y, np.random.default_rng(seed))
+        recorded = recorded.drop(index=checks).reindex(recorded.index)
+    if isinstance(data.X, Dataset):
+        clues = pictures.WithLabel(data.X, data.y)
+        module = pictures.ReadsLabel(settings["module"])
+        settings = settings | {"module": module, "n_estimators": 16 if size == "paper" else 4}
+    else:
+        clues = np.c_[data.X, data.y]
+        settings = {"hidden_layer_sizes": (512, 64) if size == "paper" else (64, 32)}
+    nets = fp.BaggedGroupNetClassifier(random_state=seed, **settings)
+    return nets.fit(clues, recorded).predict_member_proba(clues), checks
+
+
+def measure(
+    *, folder: Any, data: str, seed: int, rows: int | None, share: float, method: str, **given: Any
+) -> dict[str, float]:
+    """Train one method for equalized odds, and score it on the test rows."""
+    source = data, folder, seed, rows
+    task, settings = load(*source)
+    X, y, recorded = task.X, task.y, record(task, share, seed)
+    known = np.flatnonzero(recorded.notna())
+    model: Any = fp.SoftFairNetClassifier(random_state=seed, **(SETTINGS | settings))
+    groups: dict[str, Any] = {"sensitive_features": recorded}
+
+    if method == "defaults":
+        model = fp.SoftFairNetClassifier(random_state=seed, **settings | {"batch_size": "auto"})
+    elif method == "FairClassifier":
+        learner = LogisticRegression(max_iter=1000)
+        model = fp.FairClassifier(learner, "equalized_odds", random_state=seed)
+    elif method in ("vanilla", "reg_gap"):
+        model.set_params(fairness_weight=float(method == "reg_gap"))
+        X, y = Subset(X, known.tolist()) if isinstance(X, Dataset) else X[known], y[known]
+        groups = {"sensitive_features": task.groups[known]}
+    else:
+        is_cgl = method.startswith("cgl")
+        members, checks = group_nets(source, share, given["group_nets"], is_cgl)
+        members = members.copy() if method.endswith(("_m", "_b")) else members[:, :1].copy()
+        read = read_recorded(recorded, len(y), "recorded")
+        opinion = Opinion(members.mean(axis=1), np.zeros(len(y)), read)
+        if is_cgl:
+            threshold = best_threshold(opinion.proba[checks], read.group[checks])
+            filled = confident_or_drawn(opinion, y, threshold, np.random.default_rng(seed))
+            groups = {"sensitive_features": filled}
+        elif method.startswith("pseudo"):
+            groups = {"sensitive_features": opinion.likeliest}
+        else:
+            # One-hot known rows leave nothing to recalibrate on, as in the paper.
+            members[known] = opinion.recorded.allowed()[known, None]
+            groups["group_proba"] = members
+            model.set_params(uncertainty="bayesian" if method.endswith("_b") else "marginal")
+    return score(
+        model.fit(X, y, **groups).predict_proba(task.X_test), task.y_test, task.groups_test
+    )

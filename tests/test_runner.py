@@ -1,0 +1,88 @@
+"""The benchmark runner, on the bundled Adult and on a generated CelebA folder."""
+
+import importlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+
+QUICK = ["--size", "quick", "--jobs", "1"]
+
+
+@pytest.fixture
+def load(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
+    return importlib.import_module
+
+
+def test_an_interrupted_experiment_resumes(load, tmp_path, monkeypatch):
+    run, done = load("run"), []
+    perform = run.perform
+
+    def stop_at_the_third(name, settings, *places):
+        done.append(settings)
+        if len(done) == 3:
+            raise KeyboardInterrupt
+        perform(name, settings, *places)
+
+    monkeypatch.setattr(run, "perform", stop_at_the_third)
+    arguments = ["thresholds", *QUICK, "--out", str(tmp_path), "--vary", "kept=1,0.5"]
+    with pytest.raises(KeyboardInterrupt):
+        run.main(arguments)
+    run.main(arguments)
+    assert len(done) == 5
+    assert done[3] == done[2]
+    gaps = pd.read_csv(tmp_path / "thresholds.csv").set_index(["method", "kept"])["gap"]
+    assert gaps["certain", 1] < gaps["uncertain", 1]
+    assert (tmp_path / "papers-thresholds.png").exists()
+
+
+def test_tables_stand_beside_the_published_figures(load, tmp_path):
+    for experiment, axes in (
+        ("soft-labels", ["method=vanilla,cgl_m,soft_reg_b", "rows=600"]),
+        ("table-7", ["method=ARL,FairClassifier", "rows=600", "learner=logistic"]),
+    ):
+        load("run").main([experiment, *QUICK, "--out", str(tmp_path), "--vary", *axes])
+    assert "0.770 ± 0.010" in (tmp_path / "soft-labels.md").read_text("utf-8")
+    assert "0.851 ± 0.003" in (tmp_path / "table-7.md").read_text("utf-8")
+    odds = pd.read_csv(tmp_path / "table-7.csv")
+    assert (odds["summed odds"] < 2 * odds["equalized_odds"]).all()
+
+
+def test_missing_data_is_named_before_anything_runs(load, tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        load("run").main(["trade-offs", "--out", str(tmp_path)])
+    assert "folktables" in capsys.readouterr().err
+    assert not any(tmp_path.iterdir())
+
+
+def test_celeba_is_read_from_its_own_folder(load, tmp_path, monkeypatch):
+    images = tmp_path / "celeba" / "img_align_celeba"
+    images.mkdir(parents=True)
+    lines = ["40", "Attractive Male Smiling "]
+    for row in range(40):
+        smiling, male = row % 2, row // 2 % 2
+        Image.new("RGB", (178, 218), (255 * smiling, 255 * male, 0)).save(images / f"{row:06}.jpg")
+        lines.append(f"{row:06}.jpg  1 {2 * male - 1:2} {2 * smiling - 1:2}")
+    (images.parent / "list_attr_celeba.txt").write_text("\n".join(lines))
+
+    pictures = load("pictures")
+    data, _ = pictures.load("Smiling", tmp_path, 0, None)
+    assert (len(data.X), len(data.X_test), data.X[0].shape) == (32, 8, (3, 224, 224))
+    for X, y, male in (data.X, data.y, data.groups), (data.X_test, data.y_test, data.groups_test):
+        colours = np.array([X[row][:2, 0, 0].tolist() for row in range(len(X))])
+        np.testing.assert_array_equal(colours > 0, np.c_[y, male])
+
+    def stand_in():
+        return torch.nn.Sequential(pictures.Augment(), torch.nn.Flatten(), torch.nn.Linear(48, 4))
+
+    monkeypatch.setattr(pictures, "SIDE", 4)
+    monkeypatch.setattr(pictures, "efficient_net", stand_in)
+    monkeypatch.setitem(load("soft_paper").SETTINGS, "max_epochs", 2)
+    axes = ["data=Smiling", "share=0.5", "method=soft_reg_b", "group_nets=small"]
+    places = ["--data", str(tmp_path), "--out", str(tmp_path)]
+    load("run").main(["faces", *QUICK, *places, "--vary", *axes])
+    assert pd.read_csv(tmp_path / "faces.csv")["accuracy"].between(0, 1).tolist() == [True]
