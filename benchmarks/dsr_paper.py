@@ -11,6 +11,7 @@ import pandas as pd
 from fairlearn import reductions
 from fairlearn.adversarial import AdversarialFairnessClassifier
 from protocol import OTHER_TASKS, Split, Task, expected_decisions, split
+from scipy.special import expit, logit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -36,6 +37,7 @@ BASELINES = {
     "DRO": baselines.ChiSquareDROClassifier,
 }
 SHARE_KNOWN = 20 / (20 + 56)  # the paper knows 20% of all rows, and trains on 56%
+THRESHOLDS = {"adult": 0.3, "celeba": 0.3, "compas": 0.6, "acs": 0.6, "lsac-gender": 0.66}
 N_RELATED = 3
 
 
@@ -61,6 +63,19 @@ def guess(source: tuple, epochs: int, model: str) -> np.ndarray:
         network.set_params(consistency_weight=0, teacher_decay=0)
         return network.fit(data.X[known], data.groups[known]).predict_proba(data.X[~known])
     return network.fit(data.X, data.recorded).predict_proba(data.X[~known])
+
+
+def select(proba: np.ndarray, method: str, threshold: float, share: float | None) -> np.ndarray:
+    """Return the rows that a variant keeps: a share of them, or those past the paper's threshold.
+
+    The authors' released code takes the entropy of ``expit(2 * logit - 1)``.
+    """
+    if method.endswith("released"):
+        skewed, share = expit(2 * logit(proba[:, 1]) - 1), None
+        proba = np.c_[1 - skewed, skewed]
+    sign = -1 if method.startswith("uncertain") else 1
+    doubt = sign * entropy(proba)
+    return doubt <= (sign * threshold if share is None else np.quantile(doubt, share))
 
 
 def make_learner(name: str, seed: int) -> Any:
@@ -103,18 +118,14 @@ def measure(
     groups, result = task.groups[kept], {}
     if method in ("Proxy-KNN", "Proxy-DNN"):
         groups = guess(source, given["epochs"], method).argmax(axis=1)
-    elif method in ("certain", "uncertain"):
+    elif "certain" in method:
         proba = guess(source, given["epochs"], "teacher")
-        doubt = entropy(proba) * (1 if method == "certain" else -1)
-        if "kept" in given:
-            stays = doubt <= np.quantile(doubt, given["kept"])
-        else:
-            stays = doubt < given["threshold"] * (1 if method == "certain" else -1)
-        result = {"share kept": stays.mean(), "mean entropy": np.abs(doubt).mean()}
+        stays = select(proba, method, THRESHOLDS[data], given.get("kept"))
+        result = {"share kept": stays.mean(), "mean entropy": entropy(proba).mean()}
         kept, groups = kept[stays], proba.argmax(axis=1)[stays]
 
     X, y, params = task.X[kept], task.y[kept], {"sensitive_features": groups}
-    if method in ("unconstrained", "uncertain"):
+    if method.startswith(("unconstrained", "uncertain")):
         params = {}
     elif method in BASELINES:
         model, params = make_baseline(method, given["learner"], task, seed), {}

@@ -60,9 +60,9 @@ class Experiment:
 
 DP, EOP, EOD = "demographic_parity", "true_positive_rate_parity", "equalized_odds"
 SETS = ["adult", "compas", "lsac-gender", "acs", "celeba"]
-PROXIES = ["true groups", "Proxy-KNN", "Proxy-DNN", "certain"]
+PROXIES = ["true groups", "Proxy-KNN", "Proxy-DNN", "certain", "certain-released"]
 DSR = {"data": SETS, "rows": [8000], "epochs": [50], "notion": [DP], "bound": [0.01]}
-TABLES = {"rows": [15_000], "epochs": [150], "threshold": [0.3]}
+TABLES = {"rows": [15_000], "epochs": [150]}
 DSR_QUICK = 1, {"data": ["adult"], "rows": [2000], "epochs": [20], "learner": ["logistic"]}
 DSR_FULL = {"rows": [None], "epochs": [150], "notion": [DP, EOP, EOD]}
 BOUNDS = {"bound": [0.005, 0.01, 0.02, 0.03, 0.05, 0.08, 0.12, 0.2]}
@@ -73,13 +73,14 @@ IMAGE_PARTS = [{}, {"share": [1], "method": ["vanilla", "reg_gap"]}]
 
 
 def _comparison(data: str, learner: str) -> Experiment:
-    constrained = {"notion": [DP, EOP, EOD], "method": ["true groups", "certain", "FairClassifier"]}
+    plain = ["unconstrained", *dsr_paper.BASELINES, "uncertain", "uncertain-released"]
+    constrained = ["true groups", "certain", "certain-released", "FairClassifier"]
     return Experiment(
         dsr_paper.measure,
         DSR | TABLES | {"data": [data], "learner": [learner]},
         {"docs": (3, {}), "full": (7, DSR_FULL | {"notion": [DP]})},
         reports.comparison,
-        parts=[{"method": ["unconstrained", *dsr_paper.BASELINES, "uncertain"]}, constrained],
+        parts=[{"method": plain}, {"method": constrained, "notion": [DP, EOP, EOD]}],
     )
 
 
