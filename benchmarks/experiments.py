@@ -7,7 +7,6 @@ from itertools import product
 from typing import Any
 
 import dsr_paper
-import peers
 import reports
 import soft_paper
 
@@ -69,7 +68,15 @@ BOUNDS = {"bound": [0.005, 0.01, 0.02, 0.03, 0.05, 0.08, 0.12, 0.2]}
 SOFT = {"data": ["adult"], "rows": [None], "group_nets": ["small"], "share": [0.05, 0.1, 0.25, 0.5]}
 SOFT_QUICK = 1, {"rows": [3000], "share": [0.1]}
 IMAGES = {"group_nets": ["small"], "share": [0.05], "method": [*soft_paper.PAPER, "defaults"]}
+OURS = ["unconstrained", "soft-constraints", "postprocess", "reduction", "reduction-all-known"]
+PEERS = ["known-only", "pseudo-labels", "linear-post", "fairret", "oxonfair", "all-known"]
 IMAGE_PARTS = [{}, {"share": [1], "method": ["vanilla", "reg_gap"]}]
+
+
+def _against_peers(**run: Any) -> dict[str, float]:
+    import peers  # which needs the bench extra
+
+    return peers.measure(**run)
 
 
 def _comparison(data: str, learner: str) -> Experiment:
@@ -108,7 +115,7 @@ EXPERIMENTS = {
     "trade-offs": Experiment(
         dsr_paper.measure,
         DSR | {"learner": ["logistic", "forest", "trees"], "bound": [0.01, 0.05], "kept": [0.5]},
-        {"quick": DSR_QUICK, "docs": (2, {}), "full": (7, DSR_FULL | BOUNDS)},
+        {"quick": DSR_QUICK, "docs": (3, {}), "full": (7, DSR_FULL | BOUNDS)},
         partial(reports.by_set, rows=["learner", "method", "bound"]),
         partial(reports.curves, along="bound"),
         [{"method": [*PROXIES, "FairClassifier"]}, {"method": ["unconstrained"], "bound": [1]}],
@@ -134,7 +141,7 @@ EXPERIMENTS = {
     "fashion": Experiment(
         soft_paper.measure,
         {"data": ["fashion"], "rows": [6000]} | IMAGES,
-        {"docs": (2, {}), "full": (10, {"rows": [None], "group_nets": ["paper"]})},
+        {"docs": (3, {}), "full": (10, {"rows": [None], "group_nets": ["paper"]})},
         reports.by_share,
         parts=IMAGE_PARTS,
     ),
@@ -146,13 +153,13 @@ EXPERIMENTS = {
         parts=IMAGE_PARTS,
     ),
     "peers": Experiment(
-        peers.measure,
+        _against_peers,
         {
             "data": ["adult", "acs", "celeba", "compas"],
             "learner": ["logistic"],
             "depends_on": [None],
             "notion": [DP, EOD],
-            "method": list(peers.METHODS),
+            "method": [*OURS, *PEERS],
         },
         {
             "quick": (

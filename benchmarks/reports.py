@@ -13,7 +13,7 @@ SCORES = ["accuracy", "summed score gap", "decision gap"]
 
 def markdown(table: pd.DataFrame) -> str:
     """Return a table and its index as Markdown."""
-    table = table.fillna("").reset_index().astype(str)
+    table = table.astype(object).fillna("").reset_index().astype(str)
     lines = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -66,7 +66,11 @@ def by_set(results: pd.DataFrame, rows: list[str]) -> str:
             for value in ("accuracy", "gap")
         )
         table = accuracy.map("{:.3f} / ".format) + gap.map("{:.3f}".format)
-        table["error"] = part.pivot_table("gap", rows, "seed").sem(axis=1).map("{:.4f}".format)
+        table["error"] = (
+            part.pivot_table("gap", rows, "seed")
+            .sem(axis=1)
+            .map("{:.4f}".format, na_action="ignore")
+        )
         tables.append(f"{notion}\n\n{markdown(table)}")
     return "\n\n".join(tables)
 
@@ -101,6 +105,6 @@ def curves(results: pd.DataFrame, along: str) -> Figure:
             ax.set(title=f"{data}, {learner}", xlabel=f"True {GAPS[notion]} gap")
         axes[0].set_ylabel("Accuracy")
     figure.legend(
-        *ax.get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False
+        *ax.get_legend_handles_labels(), loc="outside upper center", ncols=7, frameon=False
     )
     return figure
