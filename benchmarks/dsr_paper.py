@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from fairlearn import reductions
 from fairlearn.adversarial import AdversarialFairnessClassifier
-from protocol import OTHER_TASKS, Split, Task, expected_decisions, split
+from protocol import Split, expected_decisions, split
 from scipy.special import expit, logit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
@@ -22,7 +22,6 @@ import fairlearn_partial as fp
 from fairlearn_partial import baselines
 from fairlearn_partial.certainty.ensemble import entropy
 
-OTHER_TASKS["lsac-gender"] = Task("lsac.parquet", "pass_bar", 1, "gender", 0.05, ("race_binary",))
 MOMENTS = {
     "demographic_parity": reductions.DemographicParity,
     "true_positive_rate_parity": reductions.TruePositiveRateParity,

@@ -74,9 +74,9 @@ IMAGE_PARTS = [{}, {"share": [1], "method": ["vanilla", "reg_gap"]}]
 
 
 def _against_peers(**run: Any) -> dict[str, float]:
-    import peers  # which needs the bench extra
+    import fairness  # which needs the bench extra
 
-    return peers.measure(**run)
+    return fairness.measure(**run)
 
 
 def _comparison(data: str, learner: str) -> Experiment:

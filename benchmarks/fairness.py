@@ -1,23 +1,18 @@
-"""Compare the true test gap that each method reaches when few groups are known."""
+"""Our methods beside the peers, each asked for a gap of 0.01 with few groups known."""
 
-import argparse
 import warnings
 from collections.abc import Callable
-from functools import partial
-from itertools import permutations, product
-from pathlib import Path
+from functools import lru_cache, partial
+from itertools import permutations
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient
-from joblib import Parallel, delayed
 from lightgbm import LGBMClassifier
-from protocol import OTHER_TASKS, TASKS, Split, expected_decisions, split
+from protocol import Split, expected_decisions, split
 from scipy.optimize import linprog
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from tqdm import tqdm
 
 import fairlearn_partial as fp
 
@@ -80,6 +75,50 @@ def fair_classifier(method: str, given: str, data: Split, learner: Any, notion: 
         return fair.fit(data.X, data.y, sensitive_features=groups).predict(data.X_test)
 
 
+def with_fairret(data: Split, learner: Any, notion: str) -> np.ndarray:
+    """Train a linear model with fairret's penalty at strength 1, on soft group weights."""
+    import torch
+    from fairret import statistic
+    from fairret.loss import NormLoss
+
+    guesser, known = _guesser(data), data.recorded.notna().to_numpy()
+    soft = guesser.predict_proba(np.c_[data.X, data.y])
+    soft[known] = data.groups[known, None] == guesser.classes_
+    X, y, soft = (torch.tensor(a, dtype=torch.float32) for a in (data.X, data.y[:, None], soft))
+    by_label = notion == "equalized_odds"
+    rates = statistic.TruePositiveRate(), statistic.FalsePositiveRate()
+    penalty = NormLoss(
+        statistic.StackedLinearFractionalStatistic(*rates) if by_label else statistic.PositiveRate()
+    )
+    model, generator = torch.nn.Linear(X.shape[1], 1), torch.Generator().manual_seed(0)
+    for weights in model.parameters():
+        torch.nn.init.zeros_(weights)
+    optimizer, n_steps = torch.optim.Adam(model.parameters(), 0.05), 300
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, n_steps)
+    for rows in torch.randint(len(y), (n_steps, 4096), generator=generator):
+        optimizer.zero_grad()
+        logits = model(X[rows])
+        loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, y[rows])
+        (loss + penalty(logits, soft[rows], *[y[rows]] * by_label)).backward()
+        optimizer.step()
+        schedule.step()
+    return 1 * (model(torch.tensor(data.X_test, dtype=torch.float32)) > 0).numpy().ravel()
+
+
+def with_oxonfair(data: Split, learner: Any, notion: str) -> np.ndarray:
+    """Set OxonFair's thresholds for inferred groups, by the gap among the known rows."""
+    from oxonfair import DataDict, FairPredictor, group_metrics
+
+    known = data.recorded.notna().to_numpy()
+    X, y, groups = data.X[known], data.y[known], data.groups[known]
+    guesser = clone(LEARNERS["logistic"]).fit(X, groups)
+    model = clone(learner).fit(data.X, data.y)
+    fair = FairPredictor(model, DataDict(y, X, groups), inferred_groups=guesser)
+    metric = "equalized_odds_max" if notion == "equalized_odds" else notion
+    fair.fit(group_metrics.accuracy, getattr(group_metrics, metric), GAP)
+    return np.ravel(fair.predict({"data": data.X_test}))
+
+
 def _guesser(data: Split) -> LogisticRegression:
     known = data.recorded.notna().to_numpy()
     return LogisticRegression(max_iter=1000).fit(np.c_[data.X, data.y][known], data.groups[known])
@@ -90,58 +129,20 @@ METHODS: dict[str, Callable[[Split, Any, str], np.ndarray]] = {
     "known-only": partial(exponentiated, "known"),
     "pseudo-labels": partial(exponentiated, "hard"),
     "linear-post": linear_post,
+    "fairret": with_fairret,
+    "oxonfair": with_oxonfair,
     "soft-constraints": partial(exponentiated, "soft"),
     "postprocess": partial(fair_classifier, "postprocess", "few"),
     "reduction": partial(fair_classifier, "reduction", "few"),
     "reduction-all-known": partial(fair_classifier, "reduction", "all"),
     "all-known": partial(exponentiated, "all"),
 }
+_split = lru_cache(1)(split)
 
 
-def run(name: str, seed: int, options: argparse.Namespace) -> list[dict[str, Any]]:
-    """Train every method on one split."""
-    data = split(name, options.data, seed, options.depends_on)
-    return [
-        {"notion": notion, "method": method, "set": name, "seed": seed}
-        | data.score(METHODS[method](data, LEARNERS[options.learner], notion), notion)
-        for notion, method in product(MOMENTS, options.methods)
-    ]
-
-
-def report(results: pd.DataFrame) -> None:
-    """Print accuracy / true gap by set, and the standard error of the mean gap over seeds."""
-    for notion, rows in results.groupby("notion"):
-        accuracy, gap = (
-            rows.pivot_table(value, "method", "set", sort=False, margins=True, margins_name="mean")
-            for value in ("accuracy", "gap")
-        )
-        table = accuracy.map("{:.3f} / ".format) + gap.map("{:.3f}".format)
-        table["error"] = rows.pivot_table("gap", "seed", "method").sem().map("{:.4f}".format)
-        print(f"\n{notion}\n{table.drop('mean').to_string()}")
-
-
-def main() -> None:
-    """Run the benchmark."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="the folder of data sets other than Adult")
-    parser.add_argument("--sets", nargs="+", choices=TASKS | OTHER_TASKS, default=list(TASKS))
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--seeds", type=int, default=8, help="how many seeds")
-    parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--learner", choices=LEARNERS, default="logistic")
-    parser.add_argument("--depends-on", choices=["features", "group"], help="as in hide_groups")
-    parser.add_argument("--jobs", type=int, default=-1)
-    options = parser.parse_args()
-
-    seeds = range(options.first_seed, options.first_seed + options.seeds)
-    jobs = list(product(options.sets, seeds))
-    runs = Parallel(options.jobs, return_as="generator")(
-        delayed(run)(*job, options) for job in jobs
-    )
-    report(
-        pd.DataFrame([row for rows in tqdm(runs, total=len(jobs), disable=None) for row in rows])
-    )
-
-
-if __name__ == "__main__":
-    main()
+def measure(
+    *, folder: Any, data: str, seed: int, learner: str, depends_on: Any, notion: str, method: str
+) -> dict[str, float]:
+    """Train one method, and return its test accuracy and true gap."""
+    task = _split(data, folder, seed, depends_on)
+    return task.score(METHODS[method](task, LEARNERS[learner], notion), notion)

@@ -47,6 +47,7 @@ TASKS = {
 }
 OTHER_TASKS = {
     "lsac": Task("lsac.parquet", "pass_bar", 1, "race_binary", 0.05, ("race",)),
+    "lsac-gender": Task("lsac.parquet", "pass_bar", 1, "gender", 0.05, ("race_binary",)),
     "hmda": Task(
         "hmda.parquet",
         "high_priced",
