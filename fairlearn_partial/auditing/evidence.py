@@ -45,7 +45,7 @@ class Evidence:
         m = membership
         assert m.held_out is not None
         assert m.chance is not None
-        proba = np.where(m.known[:, None], m.proba, m.held_out)
+        proba = np.where(m.known[:, None], m.proba, m.held_out) if m.set_aside else m.proba
         return cls(m.groups, proba, m.held_out, m.known, m.chance, weights)
 
     @property

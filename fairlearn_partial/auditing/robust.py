@@ -47,7 +47,9 @@ class Correction:
             centre = (centre * n_known + 0.5) / (n_known + 1)
         distance = values[:, None] - centre + 1e-12
         squares = distance**2 * proba
-        sampling = np.maximum(w**2 @ squares, (w * self._typical_weight) @ squares)
+        sampling = w**2 @ squares
+        if np.ptp(w) > 0:
+            sampling = np.maximum(sampling, (w * self._typical_weight()) @ squares)
         covariance = np.diag(sampling) * population + self._doubt(w[:, None] * distance)
         sd = np.sqrt(covariance.diagonal() + _TINY)
         spread = w @ squares / (w @ proba + _TINY) * n_known / np.maximum(n_known - 1, 1)
@@ -67,9 +69,8 @@ class Correction:
             standing[self.cells] > 0, odds * scale[self.cells], self._sum(~self.known)[self.cells]
         )
 
-    @cached_property
     def _typical_weight(self) -> Floats:
-        """The mean weight in each row's cell, times Kish's design effect within all cells.
+        """Return the mean weight in each row's cell, times Kish's design effect within all cells.
 
         A rare cell often holds none of the heavy rows, and its own weights then promise too much.
         """
