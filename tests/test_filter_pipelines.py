@@ -128,7 +128,8 @@ def test_auto_measures_the_estimators_notion(data):
     def gaps(**settings):
         mitigator = GridSearch(LogisticRegression(), EqualizedOdds(), grid_size=4)
         sieve = fp.CertaintyFilter(mitigator, **settings)
-        return sieve.fit(data.X[:300], data.y[:300], data.sensitive_features[:300]).search_["gap"][0]
+        sieve.fit(data.X[:300], data.y[:300], data.sensitive_features[:300])
+        return sieve.search_["gap"].item()
 
     assert gaps() == gaps(constraints="equalized_odds") != gaps(constraints="demographic_parity")
 
