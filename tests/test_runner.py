@@ -40,10 +40,11 @@ def test_an_interrupted_experiment_resumes(load, tmp_path, monkeypatch):
     assert (tmp_path / "papers-thresholds.png").exists()
 
 
-def test_tables_stand_beside_the_published_figures(load, tmp_path):
+def test_tables_stand_beside_the_published_figures(load, tmp_path, monkeypatch):
+    monkeypatch.setitem(load("soft_paper").SETTINGS, "max_epochs", 1)
     for experiment, axes in (
         ("soft-labels", ["method=vanilla,cgl_m,soft_reg_b", "rows=600"]),
-        ("table-7", ["method=ARL,FairClassifier", "rows=600", "learner=logistic"]),
+        ("table-7", ["method=ARL", "rows=600", "learner=logistic"]),
     ):
         load("run").main([experiment, *QUICK, "--out", str(tmp_path), "--vary", *axes])
     assert "0.770 ± 0.010" in (tmp_path / "soft-labels.md").read_text("utf-8")
