@@ -14,7 +14,7 @@ from fairlearn_partial.certainty.ensemble import Ensemble, doubts, fit_ensemble
 from fairlearn_partial.certainty.opinion import Opinion, conformal_cutoff
 from fairlearn_partial.groups.bagging import BaggedGroupClassifier
 from fairlearn_partial.groups.classifiers import check_classifier
-from fairlearn_partial.groups.membership import _read_groups
+from fairlearn_partial.groups.membership import read_groups
 from fairlearn_partial.groups.names import join_name, match_key
 from fairlearn_partial.groups.outside import Outside, read_outside
 from fairlearn_partial.groups.recorded import Recorded, read_recorded
@@ -126,7 +126,7 @@ def fit_judge(
         proba, doubt = ensemble.doubts(X, mutual=mutual)
         outside = read_outside(pd.DataFrame(proba, columns=model.classes_), n_rows)
 
-    recorded = _read_groups(sensitive_features, outside, n_rows, sieve.missing_values)
+    recorded = read_groups(sensitive_features, outside, n_rows, sieve.missing_values)
     taught = recorded.group
     checks: Ints = np.flatnonzero((taught >= 0) & (True if outside is None else outside.given))
     if outside is None:

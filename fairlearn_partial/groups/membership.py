@@ -103,7 +103,7 @@ def read_membership(
                 "A frozen group_model and group_proba both bring probabilities. Pass one of them."
             )
         outside, group_model = _ask(group_model, X, n_rows), None
-    recorded = _read_groups(sensitive_features, outside, n_rows, missing_values)
+    recorded = read_groups(sensitive_features, outside, n_rows, missing_values)
 
     if outside is None and guessing != "strict":
         recorded = with_open_intersections(recorded, weights)
@@ -143,7 +143,7 @@ def _ask(fitted: Any, X: Any, n_rows: int) -> Outside:
     return replace(read_outside(proba, n_rows), columns=np.asarray(fitted.classes_).tolist())
 
 
-def _read_groups(
+def read_groups(
     sensitive_features: Any, outside: Outside | None, n_rows: int, missing_values: Any
 ) -> Recorded:
     """Settle what the groups are, and which rows are known."""
