@@ -115,7 +115,7 @@ EXPERIMENTS = {
     "trade-offs": Experiment(
         dsr_paper.measure,
         DSR | {"learner": ["logistic", "forest", "trees"], "bound": [0.01, 0.05], "kept": [0.5]},
-        {"quick": DSR_QUICK, "docs": (1, {}), "full": (7, DSR_FULL | BOUNDS)},
+        {"quick": DSR_QUICK, "docs": (2, {}), "full": (7, DSR_FULL | BOUNDS)},
         partial(reports.by_set, rows=["learner", "method", "bound"]),
         partial(reports.curves, along="bound"),
         [{"method": [*PROXIES, "FairClassifier"]}, {"method": ["unconstrained"], "bound": [1]}],
