@@ -16,10 +16,11 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -30,6 +31,9 @@ import fairlearn_partial as fp
 DATA = fp.datasets.make_grouped(1500, random_state=0)
 X, Y, GROUPS = DATA.X, DATA.y, DATA.sensitive_features
 THREE = np.digitize(X[:, :3].sum(axis=1) + np.random.default_rng(0).normal(size=1500), [-1, 1])
+
+WITH_GROUP = np.c_[X, GROUPS == "A"]
+BLIND = make_column_transformer(("passthrough", list(range(5))))
 
 
 def fit(X=X, y=Y, estimator=None, rows=None, **parameters):
@@ -99,8 +103,42 @@ def test_a_column_that_the_pipeline_drops_decides_nothing():
     fair = fit(frame, estimator=make_pipeline(prepare, LogisticRegression()))
     assert fair.gap_.value <= 0.01
     np.testing.assert_array_equal(fair.predict(frame.assign(group="A")), fair.predict(frame))
+    np.testing.assert_array_equal(fair.predict(frame.drop(columns="group")), fair.predict(frame))
+
+
+def test_columns_in_another_order_are_refused():
+    frame = pd.DataFrame(X).add_prefix("x")
     with pytest.raises(ValueError, match="same order"):
-        fair.predict(frame[frame.columns[::-1]])
+        fit(frame).predict(frame[frame.columns[::-1]])
+
+
+class BlindToTheLast(LogisticRegression):
+    def fit(self, X, y):
+        return super().fit(BLIND.fit_transform(X), y)
+
+    def decision_function(self, X):
+        return super().decision_function(BLIND.fit_transform(X))
+
+
+@pytest.mark.parametrize(
+    ("wrap", "convert"),
+    [
+        (lambda model: GridSearchCV(model, {}, cv=2), pd.DataFrame),
+        (lambda model: CalibratedClassifierCV(model, cv=2), pl.DataFrame),
+        (lambda model: VotingClassifier([("only", model)], voting="soft"), sparse.csr_array),
+        (lambda model: FrozenEstimator(GridSearchCV(model, {}).fit(WITH_GROUP, Y)), np.asarray),
+        (lambda model: BlindToTheLast(), np.ndarray.tolist),
+    ],
+    ids=["search", "calibrator", "vote", "frozen", "own"],
+)
+def test_a_column_dropped_inside_any_wrapper_decides_nothing(wrap, convert):
+    estimator = wrap(make_pipeline(BLIND, LogisticRegression()))
+    fair = fit(convert(WITH_GROUP), estimator=estimator, method="postprocess")
+    swapped = np.c_[X, 1 - WITH_GROUP[:, 5]]
+    scores = fair.decision_function(convert(WITH_GROUP))
+    np.testing.assert_array_equal(fair.decision_function(convert(swapped)), scores)
+    assert fair.gap_.value <= 0.01
+    assert fair.accuracy_ > 0.67
 
 
 def test_documents():
@@ -122,10 +160,19 @@ def test_a_frozen_model_is_used_as_it_is():
         fit(estimator=FrozenEstimator(model), method="postprocess")
 
 
-def test_a_frozen_model_that_knows_the_rows_by_heart_is_refused():
-    learnt = FrozenEstimator(DecisionTreeClassifier().fit(X, Y))
+@pytest.mark.parametrize(
+    "model", [DecisionTreeClassifier(), RandomForestClassifier(30, min_samples_leaf=2)]
+)
+def test_a_frozen_model_that_knows_the_rows_by_heart_is_refused(model):
+    learnt = FrozenEstimator(model.set_params(random_state=0).fit(X, Y))
     with pytest.raises(ValueError, match="rows that it has not seen"):
         fit(estimator=learnt, method="postprocess")
+
+
+def test_a_frozen_linear_model_may_be_nearly_always_right():
+    y = X[:, 0] + X[:, 1] > 0
+    model = FrozenEstimator(RidgeClassifier().fit(X[:500], y[:500]))
+    assert fit(y=y, estimator=model, method="postprocess").gap_.value <= 0.01
 
 
 @pytest.mark.parametrize("routing", [False, True])

@@ -8,9 +8,10 @@ import pytest
 from fairlearn import metrics
 from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient
 from lightgbm import LGBMClassifier
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
@@ -91,6 +92,10 @@ def test_the_figures_describe_new_rows():
         LinearSVC(),  # gives no probabilities
         LGBMClassifier(n_estimators=20, n_jobs=1, verbose=-1),
         XGBClassifier(n_estimators=20, n_jobs=1),
+        make_pipeline(  # the transformer is what overfits
+            StackingClassifier([("tree", DecisionTreeClassifier())], cv=2, passthrough=True),
+            LogisticRegression(),
+        ),
     ],
     ids=lambda learner: type(learner).__name__,
 )
@@ -108,6 +113,24 @@ def test_a_tree_that_gives_only_0_and_1_meets_the_gap_on_average():
     models = [fit("equalized_odds", data, DecisionTreeClassifier()) for data in samples]
     assert np.mean([gap(model.predict(NEW.X), NEW, "equalized_odds") for model in models]) < 0.05
     assert np.mean([model.score(NEW.X, NEW.y) for model in models]) > 0.64
+
+
+@pytest.mark.parametrize(
+    ("learner", "n_features"), [(KNeighborsClassifier(1), 5), (LogisticRegression(), 120)]
+)
+def test_no_part_of_the_gap_returns_on_average(learner, n_features):
+    new, *samples = (
+        fp.datasets.make_grouped(n_rows, n_features=n_features, random_state=seed)
+        for seed, n_rows in enumerate([10_000] + 6 * [3000])
+    )
+    decisions = np.mean([fit(data=d, learner=learner).predict(new.X) for d in samples], axis=0)
+    assert gap(decisions, new) < 0.028
+
+
+def test_a_learner_with_two_scores_can_hold_a_selection_rate():
+    decisions = fit(learner=DecisionTreeClassifier(), selection_rate=0.2).predict(NEW.X)
+    assert decisions.mean() == pytest.approx(0.2, abs=0.02)
+    assert gap(decisions, NEW) < 0.04
 
 
 def test_a_shallow_tree_is_not_judged_by_its_different_folds():
@@ -182,6 +205,18 @@ def test_probabilities_alone_bound_the_linear_estimate_too():
     assert 0.045 < abs(slope) <= 0.05
     assert fair.gap_.value == pytest.approx(abs(slope))
     assert np.isnan(fair.gap_.high)
+
+
+def test_a_group_that_the_probabilities_hardly_tell_apart_spoils_nothing():
+    rng = np.random.default_rng(0)
+    evidence = rng.normal(size=6000) + np.where(TRAIN.sensitive_features == "A", 1, -1)
+    first = 1 / (1 + 0.6 * np.exp(-2 * evidence))
+    other = rng.lognormal(-5, 1, size=6000).clip(max=0.9)
+    proba = np.c_[first * (1 - other), (1 - first) * (1 - other), other]
+    with_other, without = (fit(rows={"group_proba": p}, max_gap=0.05) for p in (proba, first))
+    assert with_other.gap_.value <= 0.05
+    assert gap(with_other.predict(NEW.X), NEW) < 0.09
+    assert with_other.accuracy_ > without.accuracy_ - 0.005
 
 
 def test_weights_count_in_the_rates():

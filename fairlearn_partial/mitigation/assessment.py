@@ -52,15 +52,13 @@ class Assessor:
 
         With no known row, each is the worse of the weighted and the linear estimate.
         """
-        readings, known = [self.evidence], self.evidence.known
-        if not self.evidence.checked:
-            readings.append(replace(self.evidence, linear=True))
-        rates = [self.solver.goal.rates(self.task, evidence, decisions) for evidence in readings]
+        rates = self.solver.goal.rates(self.task, self.evidence, decisions)
         gap = max((largest_gap(parts, self.level) for parts in rates), key=attrgetter("value"))
         ratio = min((smallest_ratio(parts, self.level) for parts in rates), key=attrgetter("value"))
         if len(self.task.classes) == 2:
             return gap, ratio
         # Each row takes part in a comparison for every class, and would be counted as often.
+        known = self.evidence.known
         counts: dict[str, Any] = {"n_known": int(known.sum()), "n_unknown": int((~known).sum())}
         return replace(gap, **counts), replace(ratio, **counts)
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.compose import ColumnTransformer
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -24,7 +25,7 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     Groups are needed in `fit`, for some rows or as probabilities, and never afterwards. Decisions
     are not random: they weigh the scores of one or two fits of `estimator`, plus a linear
-    correction in the features that reach it.
+    correction in the features that it does not drop.
 
     Parameters
     ----------
@@ -232,7 +233,10 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     def _margins(self, X: Any) -> Floats:
         check_is_fitted(self, "rule_")
-        if getattr(X, "ndim", 2) > 1:  # a single column is for the learner to take or refuse
+        # A single column is for the learner to take or refuse. A ColumnTransformer finds its
+        # columns by name, and does without those that it drops, such as the group.
+        by_name = any(isinstance(step, ColumnTransformer) for step in self.rule_.steps[:1])
+        if getattr(X, "ndim", 2) > 1 and not by_name:
             validate_data(self, X, reset=False, skip_check_array=True)
         return self.rule_.margins(X)
 

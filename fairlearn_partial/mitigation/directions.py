@@ -14,41 +14,52 @@ from sklearn.utils import gen_batches
 from fairlearn_partial._inputs import Floats, Ints, count_rows
 from fairlearn_partial.groups.classifiers import take_rows
 from fairlearn_partial.groups.features import FeatureEncoder, Matrix
+from fairlearn_partial.mitigation.anatomy import take_columns
 
 _BATCH_ROWS = 50_000
 _ENCODER_ROWS = 5_000
 _MAX_COLUMNS = 1_000
 _LEAST_PENALTY = 3.0
 _ROWS_PER_DEGREE_OF_FREEDOM = 50
+_TOLERATED_OPTIMISM = 0.04  # as a share of the covariance with the groups
 
 
 @dataclass
 class LinearScores:
-    """Some linear functions of the encoded features, each a column of `coef`."""
+    """Some linear functions of the encoded features, each a column of `coef`.
 
+    They read only the `columns` of X at these positions, or all for None.
+    """
+
+    columns: Ints | None
     encoder: FeatureEncoder
     coef: Floats
 
     def scores(self, X: Any) -> Floats:
         """Return the functions' values, of shape (n_functions, n_rows)."""
         if count_rows(X) <= _BATCH_ROWS:
-            return (self.encoder.transform(X) @ self.coef).T
+            return (self.encoder.transform(take_columns(X, self.columns)) @ self.coef).T
         batches = gen_batches(count_rows(X), _BATCH_ROWS)
         return np.hstack([self.scores(take_rows(X, np.r_[batch])) for batch in batches])
 
 
 def fit_directions(
-    X: Any, proba: Floats, events: Ints, weights: Floats, rng: np.random.Generator
-) -> tuple[LinearScores, Floats]:
-    """Regress on X how much likelier than usual each group is, within each event.
+    X: Any,
+    columns: Ints | None,
+    proba: Floats,
+    events: Ints,
+    weights: Floats,
+    rng: np.random.Generator,
+) -> tuple[LinearScores, Floats, Floats | None]:
+    """Regress on some columns of X how much likelier than usual each group is, within each event.
 
-    Also returns the scores of X.
+    Also returns the scores of X and, if they overfit, each row's score as if it had been left out.
     """
     rows = rng.permutation(np.flatnonzero(weights > 0))[:_BATCH_ROWS]
-    encoder = FeatureEncoder()
-    encoder.fit_transform(take_rows(X, rows[:_ENCODER_ROWS]))
+    encoder, read = FeatureEncoder(), take_columns(X, columns)
+    encoder.fit_transform(take_rows(read, rows[:_ENCODER_ROWS]))
     rows.sort()
-    features = encoder.transform(X if len(rows) == count_rows(X) else take_rows(X, rows))
+    features = encoder.transform(read if len(rows) == count_rows(X) else take_rows(read, rows))
     proba, events, weights = proba[rows, 1:], events[rows], weights[rows] / weights[rows].mean()
     targets = np.hstack(
         [
@@ -60,13 +71,23 @@ def fit_directions(
     used: slice | Ints = slice(None)
     if features.shape[1] > _MAX_COLUMNS:
         used = np.argsort(-(features != 0).sum(axis=0), kind="stable")[:_MAX_COLUMNS]
-    coef[used] = _ridge(features[:, used], targets, weights)
-    linear = LinearScores(encoder, coef)
-    return linear, (features @ coef).T if len(rows) == count_rows(X) else linear.scores(X)
+    coef[used], leverage = _ridge(features[:, used], targets, weights)
+    linear, fitted = LinearScores(columns, encoder, coef), features @ coef
+    scores = fitted.T if len(rows) == count_rows(X) else linear.scores(X)
+    if leverage is None:
+        return linear, scores, None
+    residuals = targets - fitted + np.average(fitted, axis=0, weights=weights)
+    own = residuals * (leverage / (1 - leverage))[:, None]
+    optimism, covariance = (weights @ (part * targets).sum(axis=1) for part in (own, fitted))
+    if optimism <= _TOLERATED_OPTIMISM * covariance:
+        return linear, scores, None
+    left_out = scores.copy()
+    left_out[:, rows] -= own.T
+    return linear, scores, left_out
 
 
-def _ridge(features: Matrix, targets: Floats, weights: Floats) -> Floats:
-    """Return the slopes for centred targets, penalised until they cannot learn single rows."""
+def _ridge(features: Matrix, targets: Floats, weights: Floats) -> tuple[Floats, Floats | None]:
+    """Return the slopes for centred targets, and the rows' leverages unless they are negligible."""
     weighted = features.T * weights
     squares, sums = weighted @ features, weighted.sum(axis=1)
     squares = squares.toarray() if sparse.issparse(squares) else squares
@@ -74,4 +95,11 @@ def _ridge(features: Matrix, targets: Floats, weights: Floats) -> Floats:
     penalty = _LEAST_PENALTY
     while (variances / (variances + penalty)).sum() > len(weights) / _ROWS_PER_DEGREE_OF_FREEDOM:
         penalty *= 2
-    return axes / (variances + penalty) @ (axes.T @ (weighted @ targets))
+    root = axes / np.sqrt(variances + penalty)
+    slopes = root @ (root.T @ (weighted @ targets))
+    if penalty == _LEAST_PENALTY:
+        return slopes, None
+    centre = sums / weights.sum() @ root
+    batches = gen_batches(len(weights), _ENCODER_ROWS)
+    distances = [((features[batch] @ root - centre) ** 2).sum(axis=1) for batch in batches]
+    return slopes, weights * np.concatenate(distances)

@@ -19,6 +19,7 @@ from fairlearn_partial.notions import GroupRates, Notion
 MAX_RATES = 400
 MAX_LIMITS = 5_000
 _SELECTION_TOLERANCE = 0.002
+_MIN_EFFECTIVE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,17 @@ class Goal:
             for stratum in np.unique(task.strata):
                 yield labels[task.y] & (task.strata == stratum), table
 
-    def rates(self, task: Task, evidence: Evidence, decisions: Ints) -> list[Rates]:
-        """Estimate the true group rates in each comparison."""
-        outcomes = task.y * len(task.classes) + decisions
-        return [
-            evidence.rates(table.take(outcomes), rows, outcomes)
-            for rows, table in self.comparisons(task)
-        ]
+    def rates(self, task: Task, evidence: Evidence, decisions: Ints) -> list[list[Rates]]:
+        """Estimate the true group rates in each comparison; with no known row, in both ways."""
+        outcomes, plain, linear = task.y * len(task.classes) + decisions, [], []
+        for rows, table in self.comparisons(task):
+            values = table.take(outcomes)
+            plain.append(rates := evidence.rates(values, rows, outcomes))
+            if not evidence.checked:
+                shares = _steady_linear_shares(evidence.proba, task.weights, rows)
+                [means] = GroupRates(shares, task.weights, rows - 1, 1).means(values).clip(0, 1)
+                linear.append(replace(rates, value=np.where(np.isnan(rates.value), np.nan, means)))
+        return [plain, linear] if linear else [plain]
 
     def cost_table(self, task: Task) -> Floats:
         """Return the cost of each label and decision, scaled so that errors average 1."""
@@ -147,10 +152,27 @@ def _readings(membership: Membership, weights: Floats, rows: Mask) -> Iterator[F
     yield from membership.members.swapaxes(0, 1)
     if not membership.known.any():
         # Weighting by unchecked probabilities understates a gap, and regressing overstates it.
-        shares = linear_shares(membership.proba, weights, rows - 1)
+        shares = _steady_linear_shares(membership.proba, weights, rows)
         if np.isnan(shares).any() or np.ptp(membership.proba[rows], axis=0).max() < 1e-9:
             raise ValueError(
                 "group_proba does not vary enough between rows to tell the groups apart, so no gap "
                 "can be estimated. Pass better probabilities, or some known rows."
             )
         yield shares
+
+
+def _steady_linear_shares(proba: Floats, weights: Floats, rows: Mask) -> Floats:
+    """Return the shares of the linear estimate, but for groups in which it is mostly noise.
+
+    Such a group is regressed against all others together. If that is noise too, and two other
+    groups can be compared, it keeps its weighted estimate.
+    """
+
+    def is_noise(shares: Floats) -> Mask:
+        return (weights @ shares) ** 2 < _MIN_EFFECTIVE_ROWS * (weights**2 @ shares**2)
+
+    shares = linear_shares(proba, weights, rows - 1)
+    for k in np.flatnonzero(is_noise(shares)):
+        shares[:, k] = linear_shares(np.c_[proba[:, k], 1 - proba[:, k]], weights, rows - 1)[:, 0]
+    noise = is_noise(shares)
+    return np.where(noise, proba, shares) if (~noise).sum() >= 2 else shares

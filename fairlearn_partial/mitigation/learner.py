@@ -15,9 +15,10 @@ from tqdm.auto import tqdm
 from fairlearn_partial._inputs import Floats, Ints
 from fairlearn_partial._parallel import run_all
 from fairlearn_partial.groups.classifiers import seeded_clone, take_rows
+from fairlearn_partial.mitigation.anatomy import chain, split_pipeline
 from fairlearn_partial.mitigation.rule import decide, log_odds, to_proba, transform
 
-_N_FOLDS = 3
+N_FOLDS = 3
 _PROBE_ROWS = 3_000
 _MIN_ROWS_TO_PROBE = 12_000
 _ROWS_PER_COEF = 20
@@ -35,7 +36,7 @@ class Fit:
 
 @dataclass
 class Learner:
-    """The last step of the user's estimator, with the features that reach it.
+    """The part of the user's estimator that learns from y, with the features that reach it.
 
     `n_folds` is 0 where a fit's own training rows serve to score it, and None while each fit has to
     show that they do. On new rows it may then lose a share of `optimism` of its lead over a
@@ -52,23 +53,21 @@ class Learner:
     progress: tqdm
     frozen: bool
     n_fits: int = field(default=0, init=False)
+    _fold: Ints | None = field(default=None, init=False)
 
     @classmethod
     def of(
         cls, estimator: Any, X: Any, y: Ints, rng: np.random.Generator, **rest: Any
     ) -> "Learner":
-        """Fit a Pipeline's transformers, once for all fits of its last step."""
+        """Fit a Pipeline's first transformers, once for all fits of the rest."""
         frozen = isinstance(estimator, FrozenEstimator)
         seed = int(rng.integers(2**31 - 1))
         model = estimator.estimator if frozen else seeded_clone(estimator, seed)
-        steps = []
-        while type(model) is Pipeline:  # a subclass may do more, such as drop rows
-            steps += [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
-            model = model[-1]
+        steps, model = split_pipeline(model, frozen=frozen)
         if frozen:
             X = transform(steps, X)
         elif steps:
-            X = Pipeline([(str(i), step) for i, step in enumerate(steps)]).fit_transform(X, y)
+            X = chain(steps).fit_transform(X, y)
         return cls(steps, model, X, rng=rng, frozen=frozen, **rest)
 
     def fit(self, labels: Ints, weights: Floats, *, probing: bool = True) -> Fit:
@@ -78,7 +77,7 @@ class Learner:
         """
         if self.frozen:
             scores = log_odds(self.model, self.X)
-            if self.n_folds != 0:
+            if self.n_folds != 0 and not _is_small_and_linear(self.model, len(labels)):
                 _check_unseen(scores, labels)
             return Fit(self.model, scores, partial=False)
         order = self._shuffle(labels, weights)
@@ -86,9 +85,7 @@ class Learner:
         probe, rest = np.split(order, [_PROBE_ROWS * probing])
         [model] = self._fit_without([probe], labels, weights)
         fit = Fit(model, log_odds(model, self.X), partial=probing)
-        if self.n_folds is None and np.size(
-            getattr(model, "coef_", labels)
-        ) * _ROWS_PER_COEF <= len(rest):
+        if self.n_folds is None and _is_small_and_linear(model, len(rest)):
             self.n_folds = 0
         if self.n_folds == 0:
             return fit
@@ -102,19 +99,23 @@ class Learner:
         tolerated, noise = self.optimism * (of_constant - seen), _NEGLIGIBLE * seen
         if probing and error(fit.scores, probe) <= seen + max(tolerated, noise):
             return fit
-        held_out = self._cross_fit(fit.scores, labels, weights, self.n_folds or _N_FOLDS)
+        held_out = self._cross_fit(fit.scores, labels, weights, self.n_folds or N_FOLDS)
         # Now that the folds are paid for, only a learner that hardly overfits does better without:
         # the folds of a small tree can be quite unlike it.
         if self.n_folds is None and error(held_out, order) <= seen + max(0.75 * tolerated, noise):
             return fit
-        self.n_folds = self.n_folds or _N_FOLDS
+        self.n_folds = self.n_folds or N_FOLDS
         return replace(fit, scores=held_out)
 
     def _cross_fit(self, scores: Floats, labels: Ints, weights: Floats, n_folds: int) -> Floats:
         """Return `scores`, with each row's replaced by that of a fit that did not see it."""
-        order, scores = self._shuffle(labels, weights), scores.copy()
-        order = order[np.argsort(labels[order], kind="stable")]
-        folds = [order[f::n_folds] for f in range(min(n_folds, len(order)))]
+        rows, scores = self._shuffle(labels, weights), scores.copy()
+        # All fits share their folds, so that their errors go together as they will on new rows.
+        if self._fold is None:
+            by_label = rows[np.argsort(labels[rows], kind="stable")]
+            self._fold = np.zeros(len(labels), int)
+            self._fold[by_label] = np.arange(len(rows)) % n_folds
+        folds = [rows[self._fold[rows] == f] for f in np.unique(self._fold[rows])]
         for fold, model in zip(folds, self._fit_without(folds, labels, weights), strict=True):
             scores[:, fold] = log_odds(model, take_rows(self.X, fold))
         return scores
@@ -126,20 +127,23 @@ class Learner:
 
     def _fit_without(self, held_out: list[Ints], labels: Ints, weights: Floats) -> Any:
         """Yield one fit for each set of rows left out."""
-        jobs = (
-            partial(_fit, self.model, self.X, labels, weights, rows, self.rng.integers(2**31 - 1))
-            for rows in held_out
-        )
+        fit = partial(_fit, self.model, self.X, labels, weights)
+        jobs = (partial(fit, rows, int(self.rng.integers(2**31 - 1))) for rows in held_out)
         for model in run_all(jobs, self.n_jobs if len(held_out) > 1 else 1):
             self.n_fits += 1
             self.progress.update()
             yield model
 
 
+def _is_small_and_linear(model: Any, n_rows: int) -> bool:
+    """Return whether a model has too few coefficients to overfit that many rows."""
+    return hasattr(model, "coef_") and np.size(model.coef_) * _ROWS_PER_COEF <= n_rows
+
+
 def _check_unseen(scores: Floats, y: Ints) -> None:
-    """Refuse rows on which a model is almost never wrong, and far less often than it expects."""
+    """Refuse rows on which a model is seldom wrong, and far less often than it expects."""
     wrong, expected = np.mean(decide(scores) != y), 1 - to_proba(scores).max(axis=0).mean()
-    if len(y) >= 100 and wrong < min(expected / 3, 0.1 * (1 - np.bincount(y).max() / len(y))):
+    if len(y) >= 100 and wrong < min(expected / 3, 0.25 * (1 - np.bincount(y).max() / len(y))):
         raise ValueError(
             f"The frozen estimator is wrong in only {wrong:.1%} of these rows, so it seems to have "
             "been trained on them, and a gap met here would not hold on new rows. Pass rows that "
@@ -152,8 +156,11 @@ def _fit(model: Any, X: Any, labels: Ints, weights: Floats, held_out: Ints, seed
     rows, params = np.delete(np.arange(len(labels)), held_out), {}
     if np.ptp(weights) > 1e-9:
         weights = weights[rows] / weights[rows].mean()
-        if has_fit_parameter(model, "sample_weight"):
-            params["sample_weight"] = weights
+        prefix, last = "", model
+        while type(last) is Pipeline:
+            prefix, last = f"{prefix}{last.steps[-1][0]}__", last[-1]
+        if has_fit_parameter(last, "sample_weight"):
+            params[f"{prefix}sample_weight"] = weights
         else:
             start = np.random.default_rng(seed).random()
             copies = np.diff(np.floor(start + np.r_[0, weights.cumsum()])).astype(int)

@@ -19,7 +19,7 @@ class Rule:
     Attributes
     ----------
     steps : list of transformers
-        The fitted steps before the last, if the learner came in a Pipeline.
+        A Pipeline's first steps, which all the learners share.
     learners : list of classifiers
         Fitted copies of the learner.
     coef : ndarray of shape (n_classes - 1, n_learners * (n_classes - 1))

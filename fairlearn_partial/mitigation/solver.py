@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairlearn_partial._inputs import Floats, Ints, is_documents
+from fairlearn_partial.mitigation.anatomy import heeded_columns
 from fairlearn_partial.mitigation.blurring import Sample
 from fairlearn_partial.mitigation.directions import LinearScores, fit_directions
 from fairlearn_partial.mitigation.goal import Goal
-from fairlearn_partial.mitigation.learner import Fit, Learner
+from fairlearn_partial.mitigation.learner import N_FOLDS, Fit, Learner
 from fairlearn_partial.mitigation.problem import Block, Problem
 from fairlearn_partial.mitigation.rule import Rule, decide, to_proba
 from fairlearn_partial.mitigation.search import Search, Solution, choose
@@ -17,6 +18,7 @@ from fairlearn_partial.mitigation.task import Task
 _MAX_FITS = 4  # no refit starts after this many; folds count
 _WORTH_A_LEARNER = 0.001
 _WORTH_A_REFIT = 0.005
+_FEW_SCORES = 20
 
 
 @dataclass(frozen=True)
@@ -53,18 +55,24 @@ class Solver:
         self._blocks, self._sets = blocks, sets
         self._problem = goal.problem(task.y, blocks, sets)
         self._sample = Sample(self._problem, learner.rng)
+        wary = learner.n_folds != 0
         self.plain = learner.fit(task.y, task.weights)
 
         self.linear: LinearScores | None = None
         self.directions: Floats = np.empty((0, len(task.y)))
-        if not is_documents(learner.X):
+        columns = heeded_columns(self.plain.model, learner.X)
+        if not is_documents(learner.X) and (columns is None or len(columns)):
             by_label = goal.notion.labels is not None or goal.notion.averages == "error"
             events = task.strata * len(task.classes) + by_label * task.y
             # The rows that a correction can move are those near the boundary.
             doubt = 1.04 - (to_proba(self.plain.scores) ** 2).sum(axis=0)
-            self.linear, self.directions = fit_directions(
-                learner.X, proba, events, task.weights * doubt, learner.rng
+            if goal.selection_rate is not None and len(np.unique(self.plain.scores)) < _FEW_SCORES:
+                proba = np.c_[proba, task.y]  # a direction that breaks their ties
+            self.linear, self.directions, left_out = fit_directions(
+                learner.X, columns, proba, events, task.weights * doubt, learner.rng
             )
+            if wary and left_out is not None:  # a refit learns the groups from as few rows
+                self.directions, learner.n_folds = left_out, learner.n_folds or N_FOLDS
 
     def cutoff(self, selection_rate: float) -> float:
         """Return the plain fit's score at which this share of the rows gets the positive class."""
@@ -90,7 +98,7 @@ class Solver:
     def plain_gap(self) -> float:
         """Return the gap of `unconstrained`, as the bounds read it."""
         means = self.unconstrained().solution.means
-        return float(max(np.ptp(means[rates]) for rates in self._sets))
+        return min(float(max(np.ptp(means[rates]) for rates in self._sets)), 1)
 
     def postprocess(self) -> Answer:
         """Return the best rule on the plain fit."""
