@@ -13,3 +13,20 @@ def data():
     bunch = fp.datasets.make_grouped(1500, random_state=0)
     bunch.recorded = fp.datasets.hide_groups(bunch.sensitive_features, 0.2, random_state=1)
     return bunch
+
+
+QUICK = {
+    "n_estimators": 3,
+    "hidden_layer_sizes": (16,),
+    "max_epochs": 4,
+    "learning_rate": 0.05,
+    "max_clusters": 3,
+    "related_features": [0],
+    "use_y": True,
+    "radius": 0.1,
+}
+
+
+def made_quick(model):
+    """Return an estimator with whichever of the quick settings it takes."""
+    return model.set_params(**{k: v for k, v in QUICK.items() if k in model.get_params()})

@@ -1,4 +1,4 @@
-"""scikit-learn's checks, and the input that users bring, for every baseline."""
+"""The input that users bring, for every baseline."""
 
 import pickle
 import subprocess
@@ -8,33 +8,16 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from conftest import made_quick
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fairlearn_partial as fp
 
-QUICK = {
-    "hidden_layer_sizes": (16,),
-    "max_epochs": 4,
-    "learning_rate": 0.05,
-    "max_clusters": 3,
-    "related_features": [0],
-    "use_y": True,
-    "radius": 0.1,
-}
-
 
 def quick(name):
-    model = getattr(fp.baselines, name)()
-    return model.set_params(**{k: v for k, v in QUICK.items() if k in model.get_params()})
-
-
-@parametrize_with_checks([quick(name) for name in fp.baselines.__all__])
-@pytest.mark.filterwarnings("ignore")
-def test_estimator_checks(estimator, check):
-    check(estimator)
+    return made_quick(getattr(fp.baselines, name)())
 
 
 @pytest.mark.parametrize("name", fp.baselines.__all__)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from conftest import made_quick
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -10,7 +11,6 @@ import fairlearn_partial as fp
 from fairlearn_partial.groups.ensembles import GroupEnsembleMixin
 from fairlearn_partial.nets.base import Net
 
-QUICK = {"n_estimators": 3, "hidden_layer_sizes": (32,), "max_epochs": 15, "learning_rate": 0.02}
 EXEMPT = {
     GroupEnsembleMixin: {
         "check_supervised_y_2d": "A table of groups is a regular input, so it needs no warning."
@@ -48,11 +48,9 @@ SPECIAL = {
 
 def estimators():
     yield Fair(LogisticRegression(), max_gap=0.2, method="postprocess")
-    for name in fp.__all__:
-        kind = getattr(fp, name)
+    for kind in (getattr(home, name) for home in (fp, fp.baselines) for name in home.__all__):
         if isinstance(kind, type) and issubclass(kind, BaseEstimator) and hasattr(kind, "fit"):
-            model = SPECIAL[kind] if kind in SPECIAL else kind()
-            yield model.set_params(**{k: v for k, v in QUICK.items() if k in model.get_params()})
+            yield made_quick(SPECIAL[kind] if kind in SPECIAL else kind())
 
 
 def exempt(model):
