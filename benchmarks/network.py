@@ -33,7 +33,7 @@ def adult(seed: int) -> list[Any]:
     """Return encoded X, y and sex, each for 80% and 20% of the rows, then the recorded sex."""
     data = fp.datasets.load_adult()
     X, X_test, *others = train_test_split(
-        data.X, np.asarray(data.y), data.sensitive_features, test_size=0.2, random_state=seed
+        data.X, np.array(data.y), data.sensitive_features, test_size=0.2, random_state=seed
     )
     encoder = make_column_transformer(
         (StandardScaler(), make_column_selector(dtype_include="number")),

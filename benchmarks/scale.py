@@ -77,7 +77,7 @@ def entries(X: Any, y: np.ndarray, groups: pd.Series) -> dict[str, Callable[[], 
 
 
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function in another process, so that what it frees cannot hide a later peak."""
+    """Call a function in a new process, where no memory freed earlier can hide its peak."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(function, arguments)
 
@@ -87,19 +87,14 @@ def resident(field: str) -> float:
     return int(Path("/proc/self/status").read_text().partition(field)[2].split()[0]) / 1024
 
 
-def measure(job: Callable[[], Any]) -> dict[str, float]:
-    """Run a job in a fork, and return its seconds and how far it raised the memory."""
-    results = multiprocessing.SimpleQueue()
-
-    def run() -> None:
-        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before, [seconds] = resident("VmRSS:"), repeat(job, number=1, repeat=1)
-        results.put({"seconds": seconds, "MiB": resident("VmHWM:") - before})
-
-    process = multiprocessing.get_context("fork").Process(target=run)
-    process.start()
-    process.join()
-    return {} if process.exitcode else results.get()
+def measure(name: str, data: tuple[Any, ...]) -> str:
+    """Return an entry point's seconds, and how far it raised the memory."""
+    warnings.simplefilter("ignore", UserWarning)
+    logging.disable(logging.WARNING)  # GridSearch's advice on its grid
+    job = entries(*data)[name]
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, [seconds] = resident("VmRSS:"), repeat(job, number=1, repeat=1)
+    return f"{seconds:8.2f} s {resident('VmHWM:') - before:6.0f} MiB"
 
 
 def one_row(folder: Path) -> pd.DataFrame:
@@ -131,13 +126,11 @@ def main() -> None:
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=["numpy"])
     parser.add_argument("--only", nargs="+", default=[""], help="parts of entry points' names")
     options = parser.parse_args()
-    warnings.simplefilter("ignore", UserWarning)
-    logging.disable(logging.WARNING)  # GridSearch's advice on its grid
     for case in product(options.rows, options.groups, options.forms):
-        for name, job in entries(*apart(load, options.data, *case)).items():
+        data = load(options.data, *case)
+        for name in entries(*data):
             if any(part in name for part in options.only):
-                figures = (f"{value:8.2f} {unit}" for unit, value in measure(job).items())
-                print(*case, f"{name:26}", *figures, f"on {resident('VmRSS:'):.0f}", flush=True)
+                print(*case, f"{name:26}", apart(measure, name, data), flush=True)
     if not options.rows:
         print(one_row(options.data).round(1))
         for module in "fairlearn.reductions", "fairlearn_partial":
