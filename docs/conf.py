@@ -12,6 +12,7 @@ default_role = "code"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 
-html_theme = "pydata_sphinx_theme"
+html_theme = "furo"
 html_show_copyright = html_show_sourcelink = False
-html_theme_options = {"header_links_before_dropdown": 8}
+html_title = project
+smartquotes = False

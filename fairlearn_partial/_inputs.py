@@ -28,7 +28,7 @@ def as_frame(data: Any, name: str) -> pd.DataFrame:
             data = np.asarray(data)
     try:
         frame = pd.DataFrame(data)
-    except (TypeError, ValueError) as error:
+    except (AttributeError, TypeError, ValueError) as error:
         raise ValueError(
             f"{name} must be a column or a table with one entry per row, such as a list, an "
             f"array or a data frame; got {type(data).__name__} ({error})."

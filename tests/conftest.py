@@ -1,10 +1,19 @@
+import os
+
 import pytest
+from threadpoolctl import threadpool_limits
 from hypothesis import settings
 
 import fairlearn_partial as fp
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Use one thread: on problems this small, the libraries' thread pools only fight."""
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    threadpool_limits(1)
 
 
 @pytest.fixture
