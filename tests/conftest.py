@@ -1,8 +1,8 @@
 import os
 
 import pytest
-from threadpoolctl import threadpool_limits
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 import fairlearn_partial as fp
 

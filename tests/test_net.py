@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -248,3 +249,12 @@ def test_a_checkpoint_holds_no_rows(large, tmp_path):
     model = net(callbacks=[checkpoint], batch_size=8000, hidden_layer_sizes=2, verbose=True)
     model.fit(large.X, large.y, large.sensitive_features)
     assert 0 < (tmp_path / "net").stat().st_size < 2 * len(large.y)
+
+
+def test_fits_in_threads_equal_the_serial_ones(data):
+    def fit(seed):
+        teacher = fp.MeanTeacherClassifier(max_epochs=3, random_state=seed)
+        return teacher.fit(data.X, data.recorded).predict_proba(data.X)
+
+    with ThreadPoolExecutor(3) as pool:
+        np.testing.assert_array_equal(list(pool.map(fit, range(3))), list(map(fit, range(3))))

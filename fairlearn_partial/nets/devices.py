@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import RLock
 from typing import Any
 
 import torch
+
+_GENERATORS = RLock()
 
 
 def present_device(name: Any) -> torch.device | None:
@@ -28,9 +31,12 @@ def present_device(name: Any) -> torch.device | None:
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch's generators for the CPU and the device, and restore them afterwards."""
+    """Seed torch's generators for the CPU and the device, and restore them afterwards.
+
+    All threads share those generators, so fits in one process take turns.
+    """
     on_cpu = device.type == "cpu"
-    with torch.random.fork_rng([] if on_cpu else [device], device_type=device.type):
+    with _GENERATORS, torch.random.fork_rng([] if on_cpu else [device], device_type=device.type):
         torch.default_generator.manual_seed(seed)
         if not on_cpu:
             state = torch.Generator(device).manual_seed(seed).get_state()
