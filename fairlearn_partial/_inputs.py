@@ -94,6 +94,33 @@ def read_binary_labels(y: Any, n_rows: int) -> Ints:
     return column.to_numpy(int)
 
 
+def find_pos_label(labels: list[Any], pos_label: Any) -> Any:
+    """Return the positive class: the one that is named, or one that is plain. Otherwise None."""
+    if pos_label is not None:
+        if len(labels) > 1 and pos_label not in labels:
+            raise ValueError(f"pos_label is {pos_label!r}. Pass one of {preview(labels)}.")
+        return pos_label
+    words = {str(label).strip().casefold(): label for label in labels}
+    for no, yes in (("no", "yes"), ("n", "y"), ("false", "true")):
+        if set(words) <= {no, yes}:
+            return words.get(yes, yes)
+    if set(labels) <= {0, 1} or set(labels) <= {-1, 1}:
+        return 1
+    others = [label for label in labels if label != 0]
+    is_count = len(labels) == 2 and len(others) == 1 and isinstance(others[0], int | float)
+    return others[0] if is_count and others[0] > 0 else None
+
+
+def read_pos_label(labels: list[Any], pos_label: Any) -> Any:
+    """Return the positive class, for a result that depends on which it is."""
+    found = find_pos_label(labels, pos_label)
+    if found is None:
+        raise ValueError(
+            f"The classes are {preview(labels)}. Pass pos_label to say which one is positive."
+        )
+    return found
+
+
 def check_label_spellings(labels: list[Any], name: str) -> None:
     """Refuse classes that are one label typed in two ways, as in Adult's two original files."""
     seen: dict[str, Any] = {}

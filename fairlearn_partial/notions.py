@@ -34,6 +34,11 @@ class Notion:
         """The name that fairlearn gives each set of compared rows."""
         return ["all"] if self.labels is None else [f"label={label}" for label in self.labels]
 
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether the gap is the same whichever of two classes is positive."""
+        return self.labels is None or len(self.labels) == 2
+
     def events(self, y: Ints) -> Ints:
         """Return each row's position in `event_names`, or -1 where the row does not count."""
         if self.labels is None:

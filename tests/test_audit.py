@@ -198,11 +198,12 @@ def test_rows_of_no_weight_do_not_count(task):
 @pytest.mark.parametrize(
     ("recode", "pos_label"),
     [
-        (lambda v: np.where(v, "yes", "no"), "yes"),
+        (lambda v: np.where(v, "Yes", "No"), None),
+        (lambda v: np.where(v, "approved", "denied"), "approved"),
         (lambda v: pd.Series(np.where(v, "yes", "no"), dtype="category", index=v), "yes"),
         (lambda v: pd.array(v, dtype="boolean"), None),
         (lambda v: pl.Series(v), None),
-        (lambda v: 2.0 * v[:, None], 2),
+        (lambda v: 2.0 * v[:, None], None),
         (lambda v: (2 * v - 1).tolist(), None),
     ],
 )
@@ -246,7 +247,7 @@ def test_sparse_features_and_scores_reach_the_group_model(task):
     [
         ({"y_pred": [0, 1]}, "y_true has 4 rows, but y_pred has 2"),
         ({"sample_weight": [1, 2]}, "sample_weight has 2 rows, but y_pred has 4"),
-        ({"y_true": list("nyny"), "y_pred": list("nyyy")}, "Pass pos_label"),
+        ({"y_true": list("abab"), "y_pred": list("abbb")}, "Pass pos_label"),
         ({"y_true": list("nyny"), "pos_label": "y"}, "Code both in the same way"),
         ({"y_pred": [-1, 1, 1, 1], "pos_label": 1}, "Code both in the same way"),
         ({"pos_label": "1"}, "pos_label is '1'"),

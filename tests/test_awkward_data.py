@@ -127,12 +127,7 @@ def test_other_forms_of_the_same_data_give_the_same_result(entry, clean, tmp_pat
 @pytest.mark.parametrize("labels", [("no", "yes"), (0, 2)])
 def test_any_two_labels(entry, clean, labels):
     arguments = clean | {"y": clean["y"].map(dict(enumerate(labels)))}
-    if entry in ("audit", "plan"):
-        with pytest.raises(ValueError, match="pos_label"):
-            run(entry, arguments)
-        named = ENTRIES[entry](**arguments, pos_label=labels[1])
-        assert_allclose(np.asarray(named, dtype=float), run(entry, clean), atol=1e-6)
-    elif entry == "moment":
+    if entry == "moment":
         with pytest.raises(ValueError, match="y == positive_label"):
             run(entry, arguments)
     else:

@@ -50,7 +50,7 @@ def audit(
     y_score : array-like of shape (n_rows,), default=None
         A score, or any other number, whose group means are wanted as `mean_score`.
     pos_label : label, default=None
-        The positive class, unless the classes are 0 and 1, -1 and 1, or booleans.
+        The positive class, unless it is plain, as with 0 and 1, booleans, or "no" and "yes".
     sample_weight : array-like of shape (n_rows,), default=None
         Sampling weights, whose scale does not matter. They are not counts of repeated rows.
     known_proba : array-like of shape (n_rows,), default=None

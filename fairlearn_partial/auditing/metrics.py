@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairlearn_partial._inputs import Floats, Ints, Mask, preview, read_column, read_numbers
+from fairlearn_partial._inputs import (
+    Floats,
+    Ints,
+    Mask,
+    preview,
+    read_column,
+    read_numbers,
+    read_pos_label,
+)
 from fairlearn_partial.groups.clues import MAX_CLASSES
 from fairlearn_partial.notions import NOTIONS
 
@@ -132,12 +140,5 @@ def _find_positive(classes: dict[str, pd.Series], pos_label: Any) -> dict[str, M
             f"y_true holds {preview(seen[0])}, but y_pred holds {preview(seen[1])}. Code both in "
             "the same way."
         )
-    if pos_label is None and not (set(labels) <= {0, 1} or set(labels) <= {-1, 1}):
-        raise ValueError(
-            f"The classes are {preview(labels)}. Pass pos_label to say which one is positive, or "
-            "pass numbers to be averaged as y_score."
-        )
-    if pos_label is not None and len(labels) > 1 and pos_label not in labels:
-        raise ValueError(f"pos_label is {pos_label!r}. Pass one of {preview(labels)}.")
-    wanted = 1 if pos_label is None else pos_label
+    wanted = read_pos_label(labels, pos_label)
     return {name: (column == wanted).to_numpy(bool) for name, column in classes.items()}
