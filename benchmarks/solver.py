@@ -18,9 +18,9 @@ from speed import seconds
 import fairlearn_partial as fp
 
 
-def quickest(job: partial, repeats: int = 2) -> float:
-    """Return the shortest time of some calls."""
-    return min(timeit.repeat(job, number=1, repeat=repeats))
+def quickest(job: partial) -> float:
+    """Return the shortest time of two calls."""
+    return min(timeit.repeat(job, number=1, repeat=2))
 
 
 def reduction(folder: Path, sets: list[str]) -> pd.DataFrame:
@@ -47,7 +47,7 @@ def reduction(folder: Path, sets: list[str]) -> pd.DataFrame:
 
 
 def postprocess(folder: Path, sets: list[str]) -> pd.DataFrame:
-    """Time post-processing and the prediction of one row, over those of the learner alone."""
+    """Time post-processing, as a multiple of the learner's own fit."""
     rows, learners = {}, LEARNERS | {"default trees": HistGradientBoostingClassifier()}
     for name in sets:
         data = split(name, folder, 0)
@@ -58,9 +58,6 @@ def postprocess(folder: Path, sets: list[str]) -> pd.DataFrame:
             for given, groups in ("all known", data.groups), ("few known", data.recorded):
                 job = partial(fair.fit, data.X, data.y, sensitive_features=groups)
                 row[given] = quickest(job) / row["learner"]
-            fair.set_params(method="reduction").fit(data.X, data.y, sensitive_features=data.groups)
-            ours, own = (quickest(partial(m.predict, data.X_test[:1]), 50) for m in (fair, plain))
-            row["one row"] = ours / own
     return pd.DataFrame(rows).T.sort_index()
 
 

@@ -1,6 +1,5 @@
-"""Time the soft constraints beside fairlearn's, and the group model at several sizes."""
+"""Time the soft constraints beside fairlearn's."""
 
-import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from time import perf_counter
@@ -58,23 +57,16 @@ def without_learner(moment: Any, X: np.ndarray, y: np.ndarray, **groups: Any) ->
 
 
 def by_size() -> pd.DataFrame:
-    """Time the constraints' own work and the group model on simulated rows."""
+    """Time the constraints' own work on simulated rows."""
     stock, soft = MOMENTS["equalized_odds"]
     rows = {}
     for n_rows, n_groups in (1000, 2), (100_000, 2), (100_000, 6), (1_000_000, 2), (1_000_000, 6):
         data = fp.datasets.make_grouped(n_rows, n_groups=n_groups, n_features=20, random_state=0)
         X, y, groups = data.X, data.y, data.sensitive_features
-        recorded = fp.datasets.hide_groups(groups, max(0.02, 100 / n_rows), random_state=0)
-        estimate = partial(fp.estimate_group_proba, X, y, sensitive_features=recorded)
-        row = rows[n_rows, n_groups] = {
+        rows[n_rows, n_groups] = {
             "stock": seconds(partial(without_learner, stock(), X, y, sensitive_features=groups)),
             "soft": seconds(partial(without_learner, soft(), X, y, group_proba=data.group_proba)),
-            "group model": seconds(estimate),
         }
-        tracemalloc.start()
-        estimate()
-        row["its peak MiB"] = tracemalloc.get_traced_memory()[1] / 2**20
-        tracemalloc.stop()
     return pd.DataFrame(rows).T.rename_axis(["rows", "groups"])
 
 
