@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 import skops.io
 from fairlearn.reductions import DemographicParity
+from lightgbm import LGBMClassifier
 from scipy import sparse
 from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
@@ -22,6 +23,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -55,7 +57,7 @@ def test_outputs_agree_and_depend_on_the_row_alone(y):
 
 
 @pytest.mark.parametrize(
-    "labels", [["no", "yes"], [False, True], [0, 2], [1.0, 2.0]], ids=lambda labels: str(labels[1])
+    "labels", [["no", "yes"], [False, True], [0, 2], [-1.0, 1.0]], ids=lambda labels: str(labels[1])
 )
 @pytest.mark.parametrize("column", [list, pl.Series, pd.Categorical, pd.array])
 def test_labels_of_any_type(labels, column):
@@ -74,6 +76,29 @@ def test_labels_of_any_type(labels, column):
 def test_pos_label_names_the_class_that_is_compared(options):
     fair = fit(y=np.where(Y, "approved", "denied"), pos_label="approved", **options)
     assert np.mean((fair.predict(X) == "approved") == fit(**options).predict(X)) > 0.99
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"constraints": "false_positive_rate_parity"},
+        {"constraints": fp.SoftDemographicParity(ratio_bound=0.8)},
+        {"costs": {"fp": 1, "fn": 2}},
+        {"min_ratio": 0.9},
+        {"selection_rate": 0.2},
+    ],
+)
+@pytest.mark.parametrize("labels", [["denied", "approved"], [2, 1]])
+def test_the_positive_class_is_never_guessed(labels, options):
+    with pytest.raises(ValueError, match="Pass pos_label"):
+        fit(y=np.array(labels)[Y], **options)
+
+
+def test_a_gap_needs_no_positive_class_but_a_ratio_does():
+    fair = fit(y=np.where(Y, "approved", "denied"))
+    assert np.mean((fair.predict(X) == "approved") == fit().predict(X)) > 0.99
+    assert np.isnan(fair.ratio_.value)
+    assert "pos_label" in fair.ratio_.reason
 
 
 @pytest.mark.parametrize(
@@ -161,12 +186,31 @@ def test_a_frozen_model_is_used_as_it_is():
 
 
 @pytest.mark.parametrize(
-    "model", [DecisionTreeClassifier(), RandomForestClassifier(30, min_samples_leaf=2)]
+    "model",
+    [
+        DecisionTreeClassifier(max_depth=10, random_state=0),
+        KNeighborsClassifier(),
+        RandomForestClassifier(20, min_samples_leaf=3, random_state=0),
+        LGBMClassifier(n_estimators=20, class_weight={"yes": 1.1}, n_jobs=1, verbose=-1),
+    ],
+    ids=lambda model: type(model).__name__,
 )
-def test_a_frozen_model_that_knows_the_rows_by_heart_is_refused(model):
-    learnt = FrozenEstimator(model.set_params(random_state=0).fit(X, Y))
+def test_a_frozen_model_is_refused_its_own_rows_and_no_others(model):
+    labels, other = np.array(["no", "yes"]), fp.datasets.make_grouped(1500, random_state=1)
+    frozen = FrozenEstimator(model.fit(X, labels[Y]))
     with pytest.raises(ValueError, match="rows that it has not seen"):
-        fit(estimator=learnt, method="postprocess")
+        fit(y=labels[Y], estimator=frozen, method="postprocess")
+    rows = {"sensitive_features": other.sensitive_features}
+    assert fit(other.X, labels[other.y], frozen, rows, method="postprocess").gap_.value <= 0.01
+
+
+def test_a_frozen_model_that_cannot_be_fitted_again():
+    model = RandomForestClassifier(20, random_state=0).fit(X[:700], Y[:700])
+    frozen = FrozenEstimator(model.set_params(max_depth=-1))
+    seen, new = ((X[r], Y[r], frozen, {"sensitive_features": GROUPS[r]}) for r in np.s_[:700, 700:])
+    with pytest.raises(ValueError, match="rows that it has not seen"):
+        fit(*seen, method="postprocess")
+    assert fit(*new, method="postprocess").gap_.value <= 0.01
 
 
 def test_a_frozen_linear_model_may_be_nearly_always_right():
@@ -233,6 +277,7 @@ def test_progress_is_shown_on_request(capsys):
         ({"rows": {"sample_weight": Y}}, "zero in all rows of a class"),
         ({"estimator": LinearRegression()}, "scikit-learn classifier"),
         ({"estimator": FrozenEstimator(LogisticRegression().fit(X, Y))}, "postprocess"),
+        ({"estimator": KNeighborsClassifier(metric="precomputed")}, "Pass the features"),
         ({"y": THREE}, "postprocess"),
         ({"y": THREE, "method": "postprocess", "selection_rate": 0.3}, "needs two classes"),
         ({"y": np.ones(1500)}, "one class"),

@@ -149,6 +149,15 @@ def test_a_refit_that_learns_the_known_groups_by_heart_is_caught():
     assert np.ptp(pd.Series(fair.predict(X[4000:])).groupby(groups[4000:]).mean()) < 0.05
 
 
+@pytest.mark.parametrize("n_rows", [6000, 14_000], ids=["folds", "probe"])
+def test_oversampled_rows_do_not_hide_overfitting(n_rows):
+    rows = np.random.default_rng(0).choice(4000, n_rows)
+    fair = fp.FairClassifier(RandomForestClassifier(10), "equalized_odds", method="postprocess")
+    fair.fit(TRAIN.X[rows], TRAIN.y[rows], sensitive_features=TRAIN.sensitive_features[rows])
+    assert gap(fair.predict(NEW.X), NEW, "equalized_odds") < 0.07
+    assert fair.accuracy_ == pytest.approx(fair.score(NEW.X, NEW.y), abs=0.03)
+
+
 def test_a_forest_needs_its_folds():
     fair = fit("equalized_odds", learner=RandomForestClassifier(10), n_folds=None)
     assert gap(fair.predict(NEW.X), NEW, "equalized_odds") > 0.1
@@ -234,6 +243,26 @@ def test_costs_and_selection_rate_move_the_decisions():
     fixed = fit(selection_rate=0.2).predict(TRAIN.X)
     assert fixed.mean() == pytest.approx(0.2, abs=0.00201)
     assert max(gap(costly, TRAIN), gap(fixed, TRAIN)) <= 0.01
+
+
+@pytest.mark.parametrize(
+    ("learner", "ratio"),
+    [
+        (LogisticRegression(class_weight={"yes": 3}), 3),
+        (make_pipeline(LogisticRegression(class_weight="balanced")), 1 / TRAIN.y.mean() - 1),
+        (LGBMClassifier(n_estimators=30, num_leaves=4, scale_pos_weight=3, verbose=-1), 3),
+    ],
+    ids=["given", "balanced", "boosted"],
+)
+def test_a_learners_class_weights_are_the_costs(learner, ratio):
+    labels, groups = np.array(["no", "yes"])[TRAIN.y], TRAIN.sensitive_features
+    fair, loose = (
+        fp.FairClassifier(learner, max_gap=bound).fit(TRAIN.X, labels, sensitive_features=groups)
+        for bound in (0.01, 1)
+    )
+    costly = fit(costs={"fp": 1, "fn": ratio}).predict(NEW.X)
+    assert np.mean((fair.predict(NEW.X) == "yes") == costly) > 0.9
+    assert np.mean(loose.predict(NEW.X) == learner.fit(TRAIN.X, labels).predict(NEW.X)) > 0.95
 
 
 @pytest.mark.parametrize("notion", ["demographic_parity", "equalized_odds"])

@@ -1,6 +1,6 @@
 """What a user's estimator is made of, and which columns it heeds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from inspect import Parameter, signature
 from typing import Any
 
@@ -11,13 +11,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import get_tags
 
-from fairlearn_partial._inputs import Ints, as_frame, count_rows
+from fairlearn_partial._inputs import Floats, Ints, as_frame, check_number, count_rows
 from fairlearn_partial.groups.classifiers import class_proba, take_rows
 
 _PROBE_ROWS = 300
 _MAX_PROBED_COLUMNS = 1_000
 # Their classifiers drop a column only through a transformer. Any other may have its own way.
 _PLAIN_LIBRARIES = {"sklearn", "lightgbm", "xgboost", "fairlearn_partial"}
+_UNWEIGHTED = {"class_weight": None, "scale_pos_weight": 1, "is_unbalance": False}
 
 
 def split_pipeline(model: Any, *, frozen: bool) -> tuple[list[Any], Any]:
@@ -33,6 +34,33 @@ def split_pipeline(model: Any, *, frozen: bool) -> tuple[list[Any], Any]:
         if not frozen and any(map(_learns_from_y, _parts(step))):
             return steps[:i], chain([*steps[i:], model])
     return steps, model
+
+
+def read_class_weights(model: Any, classes: list[Any], totals: Floats) -> Floats:
+    """Return the weight that a classifier's parameters give each class, of these total sizes."""
+    for name, value in _class_weighting(model).items():
+        if isinstance(value, Mapping):
+            return np.array([check_number(value.get(c, 1), name, 1e-9) for c in classes])
+        if not name.endswith("scale_pos_weight"):  # "balanced", in one spelling or another
+            return totals.mean() / np.where(totals > 0, totals, totals.mean())
+        if len(classes) == 2:
+            return np.array([1, check_number(value, name, 1e-9)])
+    return np.ones(len(classes))
+
+
+def drop_class_weights(model: Any) -> Any:
+    """Make a classifier weigh all classes alike. Its refits get other labels than the user's."""
+    names = _class_weighting(model)
+    return model.set_params(**{name: _UNWEIGHTED[name.rpartition("__")[2]] for name in names})
+
+
+def _class_weighting(model: Any) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in model.get_params().items()
+        if (last := name.rpartition("__")[2]) in _UNWEIGHTED
+        and value not in (None, _UNWEIGHTED[last])
+    }
 
 
 def chain(steps: list[Any]) -> Pipeline:

@@ -15,6 +15,8 @@ from fairlearn_partial.mitigation.rule import log_odds, transform
 from fairlearn_partial.mitigation.solver import Answer, Solver
 from fairlearn_partial.mitigation.task import Task
 
+_NO_SIDE = "a ratio depends on which class is positive, so pass pos_label"
+
 
 @dataclass(frozen=True)
 class Assessor:
@@ -56,6 +58,8 @@ class Assessor:
         gap = max((largest_gap(parts, self.level) for parts in rates), key=attrgetter("value"))
         ratio = min((smallest_ratio(parts, self.level) for parts in rates), key=attrgetter("value"))
         if len(self.task.classes) == 2:
+            if not self.task.is_sided and self.solver.goal.notion.averages == "prediction":
+                ratio = replace(ratio, value=np.nan, low=np.nan, high=np.nan, reason=_NO_SIDE)
             return gap, ratio
         # Each row takes part in a comparison for every class, and would be counted as often.
         known = self.evidence.known

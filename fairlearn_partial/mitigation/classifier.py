@@ -45,11 +45,13 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     confidence_level : float, default=None
         Certifies the true gap at this level, on a held-out half of the rows, or raises.
     costs : dict, default=None
-        The costs of the two errors, as in ``{"fp": 1, "fn": 3}``.
+        The costs of the two errors, as in ``{"fp": 1, "fn": 3}``. By default, the learner's
+        class weights.
     selection_rate : float, default=None
         Gives this share of the rows the positive class.
     pos_label : label, default=None
-        The positive class of two; by default the later in sorted order.
+        The positive class of two. Needed where the goal depends on it, unless it is plain, as with
+        0 and 1, booleans, or "no" and "yes".
     n_folds : "auto", int or None, default="auto"
         The folds in which the learner is refitted, so that the gap is set on scores like those of
         new rows. "auto" uses three for a learner that overfits, and otherwise none.
@@ -171,6 +173,7 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             level = read_confidence(self, goal)
             task = read_task(
                 self,
+                goal,
                 X,
                 y,
                 sensitive_features=sensitive_features,

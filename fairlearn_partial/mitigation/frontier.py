@@ -149,6 +149,7 @@ def fairness_frontier(
     goal = read_goal(template)
     task = read_task(
         template,
+        goal,
         X,
         y,
         sensitive_features=sensitive_features,
@@ -188,4 +189,4 @@ def _figures(assessor: Assessor, decisions: Ints, gap: Estimate) -> dict[str, fl
             f"{name}_high": estimate.high,
         }
     selected = np.average(decisions == task.positive_last[-1], weights=task.weights)
-    return figures | {"selection_rate": selected if len(task.classes) == 2 else np.nan}
+    return figures | {"selection_rate": selected if task.is_sided else np.nan}

@@ -34,8 +34,8 @@ class Goal:
         The bounds between any two groups.
     to_overall : tuple of float, or None
         A Moment's bound between each group and everybody: r and s in ``r * one - other <= s``.
-    costs : tuple of float
-        Those of a false positive and a false negative.
+    costs : tuple of float, or None
+        Those of a false positive and a false negative. None leaves them to the class weights.
     selection_rate : float or None
         The share of rows that must get the positive class.
     """
@@ -44,8 +44,19 @@ class Goal:
     max_gap: float | None
     min_ratio: float | None
     to_overall: tuple[float, float] | None
-    costs: tuple[float, float]
+    costs: tuple[float, float] | None
     selection_rate: float | None
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether the goal is the same whichever of two classes is positive."""
+        has_ratio = self.min_ratio is not None or (self.to_overall or (1,))[0] != 1
+        return (
+            self.notion.is_symmetric
+            and not (has_ratio and self.notion.averages == "prediction")
+            and len(set(self.costs or ())) < 2
+            and self.selection_rate is None
+        )
 
     def tightened(self, share: float) -> "Goal":
         """Return the goal that allows only a share of the distance between groups."""
@@ -78,10 +89,10 @@ class Goal:
 
     def cost_table(self, task: Task) -> Floats:
         """Return the cost of each label and decision, scaled so that errors average 1."""
-        if len(task.classes) > 2:
-            return 1 - np.eye(len(task.classes))
-        table = np.array([[0, self.costs[0]], [self.costs[1], 0]]) / np.mean(self.costs)
-        return table[np.ix_(task.positive_last, task.positive_last)]
+        costs = (
+            task.class_weights if self.costs is None else np.take(self.costs, task.positive_last)
+        )
+        return (1 - np.eye(len(costs))) * (costs / costs.mean())[:, None]
 
     def blocks(self, task: Task, membership: Membership) -> tuple[list[Block], list[list[int]]]:
         """Return the means that the goal concerns, and the positions of each set of group rates.

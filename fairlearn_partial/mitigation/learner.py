@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -15,8 +14,10 @@ from tqdm.auto import tqdm
 from fairlearn_partial._inputs import Floats, Ints
 from fairlearn_partial._parallel import run_all
 from fairlearn_partial.groups.classifiers import seeded_clone, take_rows
-from fairlearn_partial.mitigation.anatomy import chain, split_pipeline
-from fairlearn_partial.mitigation.rule import decide, log_odds, to_proba, transform
+from fairlearn_partial.mitigation.anatomy import chain, drop_class_weights, split_pipeline
+from fairlearn_partial.mitigation.frozen import check_unseen
+from fairlearn_partial.mitigation.rule import constant_error, log_odds, squared_errors, transform
+from fairlearn_partial.mitigation.task import Task
 
 N_FOLDS = 3
 _PROBE_ROWS = 3_000
@@ -46,6 +47,7 @@ class Learner:
     steps: list[Any]
     model: Any
     X: Any
+    originals: Ints
     n_folds: int | None
     optimism: float
     rng: np.random.Generator
@@ -56,19 +58,17 @@ class Learner:
     _fold: Ints | None = field(default=None, init=False)
 
     @classmethod
-    def of(
-        cls, estimator: Any, X: Any, y: Ints, rng: np.random.Generator, **rest: Any
-    ) -> "Learner":
+    def of(cls, estimator: Any, task: Task, rng: np.random.Generator, **rest: Any) -> "Learner":
         """Fit a Pipeline's first transformers, once for all fits of the rest."""
-        frozen = isinstance(estimator, FrozenEstimator)
+        frozen, X = isinstance(estimator, FrozenEstimator), task.X
         seed = int(rng.integers(2**31 - 1))
         model = estimator.estimator if frozen else seeded_clone(estimator, seed)
         steps, model = split_pipeline(model, frozen=frozen)
         if frozen:
             X = transform(steps, X)
         elif steps:
-            X = chain(steps).fit_transform(X, y)
-        return cls(steps, model, X, rng=rng, frozen=frozen, **rest)
+            X = chain(steps).fit_transform(X, task.y)
+        return cls(steps, model, X, task.originals, rng=rng, frozen=frozen, **rest)
 
     def fit(self, labels: Ints, weights: Floats, *, probing: bool = True) -> Fit:
         """Fit the learner, and score the rows with its folds if it overfits.
@@ -78,11 +78,11 @@ class Learner:
         if self.frozen:
             scores = log_odds(self.model, self.X)
             if self.n_folds != 0 and not _is_small_and_linear(self.model, len(labels)):
-                _check_unseen(scores, labels)
+                check_unseen(self.model, scores, labels, partial(self._fit_copy, labels, weights))
             return Fit(self.model, scores, partial=False)
         order = self._shuffle(labels, weights)
         probing &= self.n_folds is None and len(order) >= _MIN_ROWS_TO_PROBE
-        probe, rest = np.split(order, [_PROBE_ROWS * probing])
+        probe, rest = self._hold_back(order, _PROBE_ROWS * probing)
         [model] = self._fit_without([probe], labels, weights)
         fit = Fit(model, log_odds(model, self.X), partial=probing)
         if self.n_folds is None and _is_small_and_linear(model, len(rest)):
@@ -91,10 +91,10 @@ class Learner:
             return fit
 
         def error(scores: Floats, rows: Ints) -> float:
-            misses = to_proba(scores[:, rows]) - np.eye(len(scores) + 1)[:, labels[rows]]
-            return float((misses**2).sum(axis=0) @ weights[rows] / max(weights[rows].sum(), 1e-12))
+            errors = squared_errors(scores[:, rows], labels[rows])
+            return float(errors @ weights[rows] / max(weights[rows].sum(), 1e-12))
 
-        of_constant = 1 - ((np.bincount(labels, weights) / weights.sum()) ** 2).sum()
+        of_constant = constant_error(labels, weights)
         seen = error(fit.scores, rest)
         tolerated, noise = self.optimism * (of_constant - seen), _NEGLIGIBLE * seen
         if probing and error(fit.scores, probe) <= seen + max(tolerated, noise):
@@ -107,6 +107,12 @@ class Learner:
         self.n_folds = self.n_folds or N_FOLDS
         return replace(fit, scores=held_out)
 
+    def _fit_copy(self, labels: Ints, weights: Floats) -> tuple[Floats, Ints]:
+        """Return the scores of a fit without a fifth of the rows, and those rows."""
+        held_out = self._hold_back(self._shuffle(labels, weights), len(labels) // 5)[0]
+        [model] = self._fit_without([held_out], labels, weights)
+        return log_odds(model, self.X), held_out
+
     def _cross_fit(self, scores: Floats, labels: Ints, weights: Floats, n_folds: int) -> Floats:
         """Return `scores`, with each row's replaced by that of a fit that did not see it."""
         rows, scores = self._shuffle(labels, weights), scores.copy()
@@ -115,6 +121,7 @@ class Learner:
             by_label = rows[np.argsort(labels[rows], kind="stable")]
             self._fold = np.zeros(len(labels), int)
             self._fold[by_label] = np.arange(len(rows)) % n_folds
+            self._fold = self._fold[self.originals]
         folds = [rows[self._fold[rows] == f] for f in np.unique(self._fold[rows])]
         for fold, model in zip(folds, self._fit_without(folds, labels, weights), strict=True):
             scores[:, fold] = log_odds(model, take_rows(self.X, fold))
@@ -123,7 +130,14 @@ class Learner:
     def _shuffle(self, labels: Ints, weights: Floats) -> Ints:
         """Return the rows that may be held out: all that count, but for one of each class."""
         order = self.rng.permutation(np.flatnonzero(weights > 0))
-        return np.delete(order, np.unique(labels[order], return_index=True)[1])
+        kept = order[np.unique(labels[order], return_index=True)[1]]
+        return order[~np.isin(self.originals[order], self.originals[kept])]
+
+    def _hold_back(self, order: Ints, n_rows: int) -> tuple[Ints, Ints]:
+        """Return about the first `n_rows` with their copies, and the rest."""
+        first = order[:n_rows]
+        is_held = np.isin(self.originals[order], first[self.originals[first] == first])
+        return order[is_held], order[~is_held]
 
     def _fit_without(self, held_out: list[Ints], labels: Ints, weights: Floats) -> Any:
         """Yield one fit for each set of rows left out."""
@@ -140,20 +154,10 @@ def _is_small_and_linear(model: Any, n_rows: int) -> bool:
     return hasattr(model, "coef_") and np.size(model.coef_) * _ROWS_PER_COEF <= n_rows
 
 
-def _check_unseen(scores: Floats, y: Ints) -> None:
-    """Refuse rows on which a model is seldom wrong, and far less often than it expects."""
-    wrong, expected = np.mean(decide(scores) != y), 1 - to_proba(scores).max(axis=0).mean()
-    if len(y) >= 100 and wrong < min(expected / 3, 0.25 * (1 - np.bincount(y).max() / len(y))):
-        raise ValueError(
-            f"The frozen estimator is wrong in only {wrong:.1%} of these rows, so it seems to have "
-            "been trained on them, and a gap met here would not hold on new rows. Pass rows that "
-            "it has not seen. If these are such rows, pass n_folds=None."
-        )
-
-
 def _fit(model: Any, X: Any, labels: Ints, weights: Floats, held_out: Ints, seed: int) -> Any:
     """Fit a copy of a classifier. One that takes no weights gets rows in proportion to them."""
     rows, params = np.delete(np.arange(len(labels)), held_out), {}
+    model = drop_class_weights(seeded_clone(model, seed))
     if np.ptp(weights) > 1e-9:
         weights = weights[rows] / weights[rows].mean()
         prefix, last = "", model
@@ -170,4 +174,4 @@ def _fit(model: Any, X: Any, labels: Ints, weights: Floats, held_out: Ints, seed
     if not np.array_equal(rows, np.arange(len(labels))):
         X = take_rows(X, rows)
     with config_context(enable_metadata_routing=False):  # the weights are ours, not the user's
-        return clone(model).fit(X, labels[rows], **params)
+        return model.fit(X, labels[rows], **params)

@@ -70,3 +70,14 @@ def to_proba(margins: Floats) -> Floats:
     logits = np.vstack([np.zeros(margins.shape[1]), margins])
     odds = np.exp(logits - logits.max(axis=0))
     return odds / odds.sum(axis=0)
+
+
+def constant_error(y: Ints, weights: Floats | None = None) -> float:
+    """Return the mean of `squared_errors` for the best constant."""
+    totals = np.bincount(y, weights)
+    return 1 - totals @ totals / totals.sum() ** 2
+
+
+def squared_errors(margins: Floats, y: Ints) -> Floats:
+    """Return each row's squared error in probability, summed over the classes."""
+    return ((to_proba(margins) - np.eye(len(margins) + 1)[:, y]) ** 2).sum(axis=0)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import indexable
+from sklearn.utils import get_tags, indexable
 
 from fairlearn_partial._fitting import read_classes
 from fairlearn_partial._inputs import (
@@ -12,13 +12,16 @@ from fairlearn_partial._inputs import (
     check_choice,
     check_number,
     count_rows,
+    find_pos_label,
     preview,
+    read_pos_label,
     read_weights,
 )
 from fairlearn_partial.constraints.objective import read_costs
 from fairlearn_partial.constraints.parity import SoftParity, read_strata
 from fairlearn_partial.groups.classifiers import check_classifier
 from fairlearn_partial.groups.clues import MAX_CLASSES
+from fairlearn_partial.mitigation.anatomy import read_class_weights
 from fairlearn_partial.mitigation.goal import Goal
 from fairlearn_partial.mitigation.task import Task
 from fairlearn_partial.notions import read_notion
@@ -46,7 +49,7 @@ def read_goal(model: Any) -> Goal:
     )
     if max_gap is None and min_ratio is None and to_overall is None:
         max_gap = _DEFAULT_GAP
-    costs = read_costs(_shared(model, "costs"))
+    costs = None if (given := _shared(model, "costs")) is None else read_costs(given)
     return Goal(notion, max_gap, min_ratio, to_overall, costs, selection_rate)
 
 
@@ -75,6 +78,7 @@ def read_folds(model: Any) -> int | None:
 
 def read_task(
     model: Any,
+    goal: Goal,
     X: Any,
     y: Any,
     *,
@@ -91,23 +95,26 @@ def read_task(
         raise ValueError(
             "estimator is frozen, but the reduction refits it. Pass method='postprocess'."
         )
+    if get_tags(model.estimator).input_tags.pairwise:
+        raise ValueError(
+            "estimator takes a precomputed kernel or distances, which cannot be split into folds. "
+            "Pass the features, and let it compute those."
+        )
     [X] = indexable(X)
     n_rows = count_rows(X)
     classes, y = read_classes(y, n_rows)
     if frozen:
         classes, y = _as_predicted(classes, y, np.asarray(model.estimator.classes_))
     weights = read_weights(sample_weight, n_rows)
-    if not frozen and not np.bincount(y, weights).all():
+    totals = np.bincount(y, weights, len(classes)).astype(float)
+    if not frozen and not totals.all():
         raise ValueError("sample_weight is zero in all rows of a class. Drop them, or weight them.")
     if len(classes) > 2:
         _check_multiclass(model, len(classes))
-    positive_last = np.arange(len(classes))
-    if model.pos_label is not None:
-        if model.pos_label not in classes.tolist():
-            raise ValueError(
-                f"pos_label is {model.pos_label!r}. Pass one of {preview(classes.tolist())}."
-            )
-        positive_last = (classes == model.pos_label).astype(int)
+    read = find_pos_label if goal.is_symmetric else read_pos_label
+    positive = read(classes.tolist(), model.pos_label) if len(classes) == 2 else None
+    positive_last = np.arange(len(classes)) if positive is None else 1 * (classes == positive)
+    learner = model.estimator.estimator if frozen else model.estimator
 
     strata = np.zeros(n_rows, int)
     if control_features is not None:
@@ -117,7 +124,17 @@ def read_task(
     options = {name: _shared(model, name) for name in ("group_model", "missing_values", "n_jobs")}
     options |= {"random_state": model.random_state, "ensemble": uncertainty == "robust"}
     return Task(
-        X, sensitive_features, group_proba, y, classes, positive_last, weights, strata, options
+        X=X,
+        sensitive_features=sensitive_features,
+        group_proba=group_proba,
+        y=y,
+        classes=classes,
+        positive_last=positive_last,
+        is_sided=positive is not None,
+        class_weights=read_class_weights(learner, classes.tolist(), totals),
+        weights=weights,
+        strata=strata,
+        group_options=options,
     )
 
 

@@ -56,7 +56,7 @@ class Solver:
         self._problem = goal.problem(task.y, blocks, sets)
         self._sample = Sample(self._problem, learner.rng)
         wary = learner.n_folds != 0
-        self.plain = learner.fit(task.y, task.weights)
+        self.plain = learner.fit(task.y, task.learning_weights)
 
         self.linear: LinearScores | None = None
         self.directions: Floats = np.empty((0, len(task.y)))
@@ -89,7 +89,7 @@ class Solver:
         if self.goal.selection_rate is not None:
             coef[0, -1] = -self.cutoff(self.goal.selection_rate)
         elif len(scores) == 1:
-            table = self.goal.cost_table(self.task) + 1e-9
+            table = self.goal.cost_table(self.task) / self.task.class_weights[:, None] + 1e-9
             coef[0, -1] = np.log(table[1, 0] / table[0, 1])
         means = self._problem.means(decide(scores + coef[:, -1:]))
         multipliers = np.zeros(len(self._problem.bounds))
@@ -111,7 +111,9 @@ class Solver:
         """Refit the learner to the best rule's trade of cost against the bounds, while it helps."""
         if self.unconstrained().met:
             if self.plain.partial:
-                self.plain = self.learner.fit(self.task.y, self.task.weights, probing=False)
+                self.plain = self.learner.fit(
+                    self.task.y, self.task.learning_weights, probing=False
+                )
             return self.postprocess()
         problem, plain, best = self._problem, self.unconstrained(), self.postprocess()
         alone, refitted = np.eye(1, len(self.directions) + 2), False

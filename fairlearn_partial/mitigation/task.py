@@ -1,12 +1,15 @@
 """The arguments of `fit`, read once."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairlearn_partial._copies import find_originals
 from fairlearn_partial._inputs import Floats, Ints, as_frame
+from fairlearn_partial._sampling import split_within
 from fairlearn_partial.groups.classifiers import take_rows
 from fairlearn_partial.groups.membership import Membership, read_membership
 
@@ -25,6 +28,10 @@ class Task:
         The labels.
     positive_last : ndarray
         The positions of the classes; with two, that of the positive one is second.
+    is_sided : bool
+        Whether the positive class was named or is plain, rather than just the later one.
+    class_weights : ndarray
+        The weight that the learner was told to give each class.
     weights : ndarray
         The weight of each row.
     strata : ndarray
@@ -39,9 +46,29 @@ class Task:
     y: Ints
     classes: Any
     positive_last: Ints
+    is_sided: bool
+    class_weights: Floats
     weights: Floats
     strata: Ints
     group_options: dict[str, Any]
+
+    @property
+    def learning_weights(self) -> Floats:
+        """The weight of each row in the learner's plain fit."""
+        return self.weights * self.class_weights[self.y]
+
+    @cached_property
+    def originals(self) -> Ints:
+        """The row that each row is a copy of, or else its own position."""
+        return find_originals(self.X, self.y)
+
+    def split(self, share: float, rng: np.random.Generator) -> tuple[Ints, Ints]:
+        """Return the rows that stay, and a share of each class. Copies go with their originals."""
+        taken = split_within(np.unique(self.originals), self.y, share, rng)[1]
+        if not len(taken):
+            raise ValueError(f"X has too few rows, {len(self.y)}, to hold any out. Pass more.")
+        is_taken = np.isin(self.originals, taken)
+        return np.flatnonzero(~is_taken), np.flatnonzero(is_taken)
 
     def membership(self, **options: Any) -> Membership:
         """Read the groups, and estimate those that are not known."""

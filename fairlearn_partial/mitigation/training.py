@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import numpy as np
 from tqdm.auto import tqdm
 
 from fairlearn_partial._inputs import make_rng
-from fairlearn_partial._sampling import split_within
 from fairlearn_partial.auditing.evidence import Evidence
 from fairlearn_partial.mitigation.assessment import Assessor
 from fairlearn_partial.mitigation.goal import Goal
@@ -32,16 +30,13 @@ def train(
         membership = task.membership(measuring=True)
         evidence, test = Evidence.of(membership, task.weights), task
         if held_out:
-            rows, test_rows = split_within(np.arange(len(task.y)), task.y, held_out, rng)
-            if not len(test_rows):
-                raise ValueError(f"X has too few rows, {len(rows)}, to hold any out. Pass more.")
+            rows, test_rows = task.split(held_out, rng)
             task, test, evidence = task.take(rows), task.take(test_rows), evidence.take(test_rows)
             membership = task.membership()
         blocks = goal.blocks(task, membership)  # refuses too many groups before any fit
         learner = Learner.of(
             model.estimator,
-            task.X,
-            task.y,
+            task,
             rng,
             n_folds=n_folds,
             optimism=_TOLERATED_OPTIMISM[model.method],

@@ -1,0 +1,67 @@
+"""Tell whether a fitted model was trained on the rows that it is to be corrected on."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial.mitigation.rule import constant_error, decide, squared_errors, to_proba
+
+_MIN_ROWS = 100
+_STANDARD_ERRORS = 3
+_TOLERATED_OPTIMISM = 0.2  # as a share of the model's lead over a constant
+
+
+def check_unseen(
+    model: Any, scores: Floats, y: Ints, fit_copy: Callable[[], tuple[Floats, Ints]]
+) -> None:
+    """Refuse rows on which a model's scores are better than they will be on new rows.
+
+    `fit_copy` fits a copy of the model, and returns its scores and the rows that it was not given.
+    """
+    if len(y) < _MIN_ROWS or not _is_suspect(model, scores, y):
+        return
+    try:
+        of_copy, held_out = fit_copy()
+    except Exception:  # The model may have needed more, such as rows on which to stop early.
+        seen = _is_seldom_wrong(scores, y)
+    else:
+        seen = _matches_only_where_fitted(scores, of_copy, y, held_out)
+    if seen:
+        raise ValueError(
+            "The frozen estimator seems to have been trained on these rows, so a gap met here "
+            "would not hold on new ones. Pass rows that it has not seen, or pass it unfrozen. If "
+            "these are such rows, pass n_folds=None."
+        )
+
+
+def _is_suspect(model: Any, scores: Floats, y: Ints) -> bool:
+    """Return whether a model does better than it expects, as most do on their training rows."""
+    if isinstance(model, DecisionTreeClassifier | KNeighborsClassifier):
+        return True  # what they expect is a count of those rows
+    expected = 1 - (to_proba(scores) ** 2).sum(axis=0)
+    return _is_positive(expected - squared_errors(scores, y))
+
+
+def _matches_only_where_fitted(scores: Floats, of_copy: Floats, y: Ints, held_out: Ints) -> bool:
+    """Return whether a model is closest to a copy on the copy's rows, and far ahead on others."""
+    distance = ((to_proba(scores) - to_proba(of_copy)) ** 2).sum(axis=0)
+    errors = squared_errors(scores, y)
+    lead = (squared_errors(of_copy, y) - errors)[held_out]
+    return (
+        _is_positive(distance[held_out] - np.delete(distance, held_out).mean())
+        and _is_positive(lead)
+        and lead.mean() > _TOLERATED_OPTIMISM * (constant_error(y) - errors.mean())
+    )
+
+
+def _is_seldom_wrong(scores: Floats, y: Ints) -> bool:
+    wrong, expected = np.mean(decide(scores) != y), 1 - to_proba(scores).max(axis=0).mean()
+    return wrong < min(expected / 3, 0.25 * (1 - np.bincount(y).max() / len(y)))
+
+
+def _is_positive(values: Floats) -> bool:
+    return values.sum() > _STANDARD_ERRORS * np.sqrt(values @ values)
