@@ -278,6 +278,7 @@ def test_progress_is_shown_on_request(capsys):
         ({"estimator": LinearRegression()}, "scikit-learn classifier"),
         ({"estimator": FrozenEstimator(LogisticRegression().fit(X, Y))}, "postprocess"),
         ({"estimator": KNeighborsClassifier(metric="precomputed")}, "Pass the features"),
+        ({"estimator": make_pipeline(FrozenEstimator(RidgeClassifier().fit(X, Y)))}, "whole"),
         ({"y": THREE}, "postprocess"),
         ({"y": THREE, "method": "postprocess", "selection_rate": 0.3}, "needs two classes"),
         ({"y": np.ones(1500)}, "one class"),

@@ -16,7 +16,8 @@ from fairlearn_partial.groups.classifiers import take_rows
 from fairlearn_partial.groups.features import FeatureEncoder, Matrix
 from fairlearn_partial.mitigation.anatomy import take_columns
 
-_BATCH_ROWS = 50_000
+_FITTED_ROWS = 50_000
+_BATCH_ROWS = 10_000
 _ENCODER_ROWS = 5_000
 _MAX_COLUMNS = 1_000
 _LEAST_PENALTY = 3.0
@@ -55,7 +56,7 @@ def fit_directions(
 
     Also returns the scores of X and, if they overfit, each row's score as if it had been left out.
     """
-    rows = rng.permutation(np.flatnonzero(weights > 0))[:_BATCH_ROWS]
+    rows = rng.permutation(np.flatnonzero(weights > 0))[:_FITTED_ROWS]
     encoder, read = FeatureEncoder(), take_columns(X, columns)
     encoder.fit_transform(take_rows(read, rows[:_ENCODER_ROWS]))
     rows.sort()
@@ -100,6 +101,6 @@ def _ridge(features: Matrix, targets: Floats, weights: Floats) -> tuple[Floats, 
     if penalty == _LEAST_PENALTY:
         return slopes, None
     centre = sums / weights.sum() @ root
-    batches = gen_batches(len(weights), _ENCODER_ROWS)
+    batches = gen_batches(len(weights), _BATCH_ROWS)
     distances = [((features[batch] @ root - centre) ** 2).sum(axis=1) for batch in batches]
     return slopes, weights * np.concatenate(distances)

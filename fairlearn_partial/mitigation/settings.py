@@ -21,7 +21,7 @@ from fairlearn_partial.constraints.objective import read_costs
 from fairlearn_partial.constraints.parity import SoftParity, read_strata
 from fairlearn_partial.groups.classifiers import check_classifier
 from fairlearn_partial.groups.clues import MAX_CLASSES
-from fairlearn_partial.mitigation.anatomy import read_class_weights
+from fairlearn_partial.mitigation.anatomy import read_class_weights, split_pipeline
 from fairlearn_partial.mitigation.goal import Goal
 from fairlearn_partial.mitigation.task import Task
 from fairlearn_partial.notions import read_notion
@@ -88,18 +88,8 @@ def read_task(
     sample_weight: Any,
 ) -> Task:
     """Return the rows that a FairClassifier is given."""
-    check_classifier(model.estimator, "estimator")
-    check_choice(model.method, "method", ("reduction", "postprocess"))
+    _check_learner(model)
     frozen = isinstance(model.estimator, FrozenEstimator)
-    if frozen and model.method == "reduction":
-        raise ValueError(
-            "estimator is frozen, but the reduction refits it. Pass method='postprocess'."
-        )
-    if get_tags(model.estimator).input_tags.pairwise:
-        raise ValueError(
-            "estimator takes a precomputed kernel or distances, which cannot be split into folds. "
-            "Pass the features, and let it compute those."
-        )
     [X] = indexable(X)
     n_rows = count_rows(X)
     classes, y = read_classes(y, n_rows)
@@ -136,6 +126,26 @@ def read_task(
         strata=strata,
         group_options=options,
     )
+
+
+def _check_learner(model: Any) -> None:
+    check_classifier(model.estimator, "estimator")
+    check_choice(model.method, "method", ("reduction", "postprocess"))
+    if isinstance(model.estimator, FrozenEstimator):
+        if model.method == "reduction":
+            raise ValueError(
+                "estimator is frozen, but the reduction refits it. Pass method='postprocess'."
+            )
+    elif isinstance(split_pipeline(model.estimator, frozen=True)[1], FrozenEstimator):
+        raise ValueError(
+            "Only the Pipeline's last step is frozen. Wrap the whole fitted Pipeline in "
+            "FrozenEstimator, and pass method='postprocess'."
+        )
+    if get_tags(model.estimator).input_tags.pairwise:
+        raise ValueError(
+            "estimator takes a precomputed kernel or distances, which cannot be split into folds. "
+            "Pass the features, and let it compute those."
+        )
 
 
 def _as_predicted(labels: Any, y: Ints, classes: Any) -> tuple[Any, Ints]:
