@@ -202,6 +202,17 @@ def test_plots_show_the_figures_and_keep_names_as_text(data):
     np.testing.assert_array_equal(search.lines[0].get_ydata(), sieve.search_["accuracy"])
 
 
+def test_large_data_is_thinned_only_where_it_holds_numbers():
+    data = fp.datasets.make_grouped(60_000, random_state=0)
+    groups = fp.datasets.hide_groups(data.sensitive_features, 0.005, random_state=0)
+    table = pd.DataFrame(data.X).add_prefix("x").assign(note=None)
+    table.loc[groups.index[1::2][groups[1::2].isna()][0], "note"] = "the only text"
+    thinned, whole = (
+        fp.CertaintyFilter().fit(X, sensitive_features=groups).entropy(X) for X in (data.X, table)
+    )
+    np.testing.assert_allclose(thinned, whole, atol=1e-3)
+
+
 def test_rows_tied_at_the_median_are_kept(data):
     sure = pd.get_dummies(data.sensitive_features)
     assert fp.CertaintyFilter().fit(data.X, group_proba=sure).share_kept_ == 1

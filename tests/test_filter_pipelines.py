@@ -1,21 +1,37 @@
 import numpy as np
+import pandas as pd
 import pytest
 from fairlearn.adversarial import AdversarialFairnessClassifier
 from fairlearn.metrics import demographic_parity_difference as gap
 from fairlearn.postprocessing import ThresholdOptimizer
-from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient, GridSearch
+from fairlearn.reductions import (
+    DemographicParity,
+    EqualizedOdds,
+    ExponentiatedGradient,
+    GridSearch,
+    TruePositiveRateParity,
+)
+from scipy import sparse
 from sklearn import config_context
 from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fairlearn_partial as fp
+from fairlearn_partial.certainty.draws import row_draws
 
 
 def reduction(moment=None):
-    return ExponentiatedGradient(LogisticRegression(), moment or DemographicParity(), max_iter=10)
+    learner = LogisticRegression(solver="newton-cholesky")
+    return ExponentiatedGradient(learner, moment or DemographicParity(), max_iter=10)
+
+
+def quick(moment=None):
+    learner = LogisticRegression(solver="liblinear")
+    return GridSearch(learner, moment or DemographicParity(), grid_size=4)
 
 
 def true_gap(model, data):
@@ -70,9 +86,9 @@ def test_certainty_weights_the_constraint_and_not_the_error(data):
 @pytest.mark.parametrize("in_the_middle", [False, True])
 def test_grid_search_really_filters(data, routing, in_the_middle):
     if in_the_middle:
-        pipeline = fp.make_pipeline(StandardScaler(), fp.CertaintyFilter(), PCA(), reduction())
+        pipeline = fp.make_pipeline(StandardScaler(), fp.CertaintyFilter(), PCA(), quick())
     else:
-        pipeline = make_pipeline(StandardScaler(), fp.CertaintyFilter(estimator=reduction()))
+        pipeline = make_pipeline(StandardScaler(), fp.CertaintyFilter(estimator=quick()))
     assert type(pipeline) is Pipeline
     keyword = "sensitive_features" if routing else "certaintyfilter__sensitive_features"
     with config_context(enable_metadata_routing=routing):
@@ -104,8 +120,9 @@ def test_where_it_cannot_filter_it_names_the_remedy(data):
         fp.make_pipeline(fp.CertaintyFilter(), LogisticRegression()).fit(data.X, data.y)
     with pytest.raises(ValueError, match="steps after it"):
         fp.make_pipeline(StandardScaler(), fp.CertaintyFilter())
-    with pytest.raises(ValueError, match="plain learner"):
-        fp.CertaintyFilter(reduction(), keep="uncertain").fit(data.X, data.y, data.recorded)
+    for fair in reduction(), fp.FairClassifier(LogisticRegression()), fp.SoftFairNetClassifier():
+        with pytest.raises(ValueError, match="plain learner"):
+            fp.CertaintyFilter(fair, keep="uncertain").fit(data.X, data.y, data.recorded)
     with pytest.raises(ValueError, match="no such weights"):
         fp.CertaintyFilter(LogisticRegression(), keep="weighted").fit(data.X, data.y, data.recorded)
 
@@ -144,11 +161,77 @@ def test_a_drawn_decision_depends_on_the_row_alone(data, estimator):
     assert [sieve.predict(row[None])[0] for row in data.X[:20]] == decisions[:20].tolist()
 
 
-def test_auto_does_not_give_a_threshold_optimizer_groups_that_new_rows_lack(data):
-    sieve = fp.CertaintyFilter(ThresholdOptimizer(estimator=LogisticRegression()))
+def test_draws_are_uniform_and_the_same_in_any_form_of_table():
+    X = np.random.default_rng(0).integers(-1, 2, size=(12_000, 30)) / 2
+    draws = row_draws(X, 0)
+    assert np.histogram(draws, 4, (0, 1))[0] == pytest.approx([3000] * 4, abs=150)
+    assert abs(np.corrcoef(draws, row_draws(X, 1))[0, 1]) < 0.03
+    for form in sparse.csr_array(X), pd.DataFrame(X).astype("Float64"), -(-X).astype(np.float32):
+        np.testing.assert_array_equal(row_draws(form, 0), draws)
+    table = pd.DataFrame({"text": ["a", None, "b", "a"], "count": [1, 1, 1, None]})
+    assert len(set(row_draws(table, 0))) == 4
+    assert row_draws(table[:1].astype({"count": int}), 0) == row_draws(table, 0)[0]
+
+
+def test_a_reduction_predicts_sparse_rows(data):
+    sieve = fp.CertaintyFilter(reduction(fp.SoftDemographicParity()), threshold=1)
+    sieve.fit(X := sparse.csr_array(data.X), data.y, data.recorded)
+    assert not sieve.estimator_.weights_.all()
+    np.testing.assert_array_equal(sieve.predict(X), sieve.predict(data.X))
+
+
+@pytest.mark.parametrize("ensemble", [None, RandomForestClassifier(15)])
+def test_auto_does_not_give_a_threshold_optimizer_groups_that_new_rows_lack(data, ensemble):
+    optimizer = ThresholdOptimizer(estimator=LogisticRegression())
+    sieve = fp.CertaintyFilter(optimizer, group_model=ensemble)
     sieve.fit(data.X, data.y, data.sensitive_features)
-    assert sieve.search_["gap"].item() == pytest.approx(true_gap(sieve, data), abs=0.05)
-    assert sieve.search_["gap"].item() > 0.1
+    found = true_gap(sieve, fp.datasets.make_grouped(10_000, random_state=1))
+    assert found > 0.1
+    assert sieve.search_["gap"].item() == pytest.approx(found, abs=0.06)
+
+
+def test_auto_does_not_understate_a_gap_on_probabilities_from_outside():
+    data = fp.datasets.make_grouped(20_000, random_state=0)
+    in_b = data.sensitive_features == "B"
+    hint = in_b ^ (np.random.default_rng(0).random(len(in_b)) < 0.2)
+    proba = pd.Series(in_b).groupby(hint).transform("mean").to_numpy()
+    sieve = fp.CertaintyFilter(LogisticRegression()).fit(data.X, data.y, group_proba=proba)
+    assert sieve.search_["gap"][0] == pytest.approx(true_gap(sieve, data), abs=0.05)
+    with pytest.raises(ValueError, match="does not vary"):
+        sieve.fit(data.X, data.y, group_proba=0.5 + (proba - 0.5) / 100)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        quick(TruePositiveRateParity()),
+        ThresholdOptimizer(
+            estimator=LogisticRegression(), constraints="false_negative_rate_parity"
+        ),
+        fp.FairClassifier(LogisticRegression(), "true_positive_rate_parity", method="postprocess"),
+    ],
+)
+def test_the_positive_class_is_named_where_it_matters(data, estimator):
+    words, groups = np.array(["denied", "approved"]), data.sensitive_features
+    with pytest.raises(ValueError, match="Pass pos_label"):
+        fp.CertaintyFilter(estimator).fit(data.X, words[data.y], groups)
+    named = fp.CertaintyFilter(estimator, pos_label="approved").fit(data.X, words[data.y], groups)
+    plain = fp.CertaintyFilter(estimator).fit(data.X, data.y, groups)
+    assert (named.predict(data.X) == words[plain.predict(data.X)]).mean() > 0.97
+    assert named.search_["gap"].item() == pytest.approx(plain.search_["gap"].item(), abs=0.06)
+    if hasattr(named, "predict_proba"):
+        assert np.corrcoef(named.predict_proba(data.X)[:, 0], data.y)[0, 1] > 0.3
+
+
+def test_the_estimators_own_positive_class_counts(data):
+    y = np.array(["denied", "approved"])[data.y]
+    fair = fp.FairClassifier(LogisticRegression(), "true_positive_rate_parity", pos_label="denied")
+    sieve = fp.CertaintyFilter(fair).fit(data.X, y, data.sensitive_features)
+    assert sieve.search_["gap"].item() < 0.08
+    with pytest.raises(ValueError, match="Set only one"):
+        sieve.set_params(pos_label="approved").fit(data.X, y, data.recorded)
+    either = fp.CertaintyFilter(quick(), threshold=1).fit(data.X, y, data.recorded)
+    assert either.score(data.X, y) > 0.65
 
 
 def test_guessed_groups_cannot_be_certified(data):

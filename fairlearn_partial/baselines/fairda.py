@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from fairlearn_partial._inputs import check_number
 from fairlearn_partial.baselines.network import BaselineNet, Game, reverse_gradient
+from fairlearn_partial.certainty.judge import check_two_groups
 from fairlearn_partial.groups.recorded import read_recorded
 from fairlearn_partial.nets.inputs import Inputs
 from fairlearn_partial.nets.loss import row_losses, weighted_mean
@@ -70,11 +71,7 @@ class FairDAClassifier(BaselineNet):
         else:
             recorded = read_recorded(groups, n_rows, "sensitive_features", self.missing_values)
             self.groups_, group = recorded.names, recorded.group
-            if len(self.groups_) < 2:
-                raise ValueError(
-                    f"sensitive_features has known rows for {len(self.groups_)} group(s). Record "
-                    "some rows of each of at least two."
-                )
+            check_two_groups(recorded)
         return AdaptationLoss(len(self.classes_), len(self.groups_)), {"group": group}
 
     def _module(self, inputs: Inputs) -> nn.Module:

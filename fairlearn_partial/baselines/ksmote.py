@@ -9,10 +9,11 @@ from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import pairwise_distances_chunked
 from sklearn.neighbors import NearestNeighbors
+from sklearn.utils.metaestimators import available_if
 
 from fairlearn_partial._fitting import check_features, fresh_fit, read_classes
 from fairlearn_partial._inputs import Floats, Ints, Seed, check_count, check_number, make_rng
-from fairlearn_partial.baselines.wrapper import Wrapper
+from fairlearn_partial.baselines.wrapper import Wrapper, has_proba
 from fairlearn_partial.groups.classifiers import check_classifier, for_model, seeded_clone
 from fairlearn_partial.groups.features import FeatureEncoder, Matrix
 
@@ -104,6 +105,17 @@ class KSMOTEClassifier(Wrapper):
             model = seeded_clone(model, int(rng.integers(2**31 - 1)))
             self.estimator_ = model.fit(mixing @ features, self.classes_[labels[origin]])
         return self
+
+    def predict(self, X: Any) -> Any:
+        """Return the estimator's decisions."""
+        inputs = self._encoded(X)
+        return self.estimator_.predict(inputs)
+
+    @available_if(has_proba)
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the estimator's probabilities, of shape (n_rows, n_classes)."""
+        inputs = self._encoded(X)
+        return self.estimator_.predict_proba(inputs)
 
 
 def find_clusters(X: Matrix, max_clusters: int, rng: np.random.Generator) -> Ints:

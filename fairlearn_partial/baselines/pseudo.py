@@ -2,12 +2,12 @@
 
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from fairlearn.postprocessing import ThresholdOptimizer
-from fairlearn.reductions import ExponentiatedGradient, GridSearch
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
+from sklearn.utils.metaestimators import available_if
 
 from fairlearn_partial._fitting import check_features, fresh_fit, read_classes
 from fairlearn_partial._inputs import (
@@ -20,17 +20,16 @@ from fairlearn_partial._inputs import (
     is_documents,
     make_rng,
 )
-from fairlearn_partial._sampling import split_within
-from fairlearn_partial.baselines.wrapper import Wrapper
-from fairlearn_partial.certainty import handover
+from fairlearn_partial._sampling import draw_groups, split_within
+from fairlearn_partial.baselines.wrapper import Wrapper, has_proba
+from fairlearn_partial.certainty.handover import Handover, prepare
 from fairlearn_partial.certainty.judge import Judge, fit_judge
+from fairlearn_partial.certainty.mitigators import last_step, takes_groups
 from fairlearn_partial.certainty.opinion import Opinion
 from fairlearn_partial.groups.classifiers import for_model
 from fairlearn_partial.groups.features import FeatureEncoder, side_by_side
 from fairlearn_partial.groups.recorded import read_recorded
 from fairlearn_partial.mitigation.classifier import FairClassifier
-
-_TAKE_0_AND_1 = ExponentiatedGradient, GridSearch, ThresholdOptimizer
 
 
 @dataclass(repr=False, eq=False)
@@ -49,6 +48,8 @@ class PseudoLabelClassifier(Wrapper):
         As in `CertaintyFilter`: by default a `BaggedGroupClassifier`, whose mean decides.
     use_y : bool, default=False
         Whether the group model gets the label too, as indicators in the last columns.
+    pos_label : label, default=None
+        The positive class of two, as in `FairClassifier`; by default the estimator's.
     missing_values : list, default=None
         Further values of `sensitive_features` that mean unknown, as in `estimate_group_proba`.
     n_jobs : int, default=None
@@ -74,12 +75,11 @@ class PseudoLabelClassifier(Wrapper):
     (1000,)
     """
 
-    measure: ClassVar = "entropy"  # which `fit_judge` asks for
-
     estimator: Any = None
     _: KW_ONLY
     group_model: Any = None
     use_y: bool = False
+    pos_label: Any = None
     missing_values: Any = None
     n_jobs: int | None = None
     random_state: Seed = 0
@@ -104,58 +104,68 @@ class PseudoLabelClassifier(Wrapper):
         with fresh_fit(self):
             X = check_features(self, X, reset=True)
             self.classes_, codes = read_classes(y, count_rows(X))
-            self.seed_ = int(make_rng(self.random_state).integers(2**31 - 1))
+            seed = int(make_rng(self.random_state).integers(2**31 - 1))
             model, inputs, self.encoder_ = self.estimator, X, None
             if model is None:
                 model = FairClassifier(LogisticRegression(max_iter=1000), random_state=None)
                 self.encoder_ = FeatureEncoder()
                 inputs = for_model(self.encoder_.fit_transform(X), X)
-            model = handover.prepare(model, "certain", self.seed_)
-            self.groups_: list[Any] = []
-            self.judge_, params = None, {}
-
             if sensitive_features is None:
                 warnings.warn(
                     "No groups were given, so the learner is trained without its constraint. Pass "
                     "sensitive_features to fit.",
                     stacklevel=2,
                 )
-                model = _plain(model)
-            else:
-                predicts_by_group = self._check_learner(model)
+                model = _plain(clone(model))
+            handover = prepare(model, "certain", self.classes_, self.pos_label, seed)
+
+            self.groups_: list[Any] = []
+            self.judge_, params = None, {}
+            if sensitive_features is not None:
+                self._check_learner(handover)
                 clues = _with_labels(X, codes) if self.use_y else X
-                judge, params["sensitive_features"] = self._fill(clues, codes, sensitive_features)
-                self.judge_ = judge if predicts_by_group else None
-            labels = codes if _takes_codes(model) else self.classes_[codes]
-            self.estimator_ = handover.fit(model, inputs, labels, params)
+                judge, opinion, filled = self._fill(clues, codes, sensitive_features, seed)
+                self.groups_, params = opinion.recorded.names, {"sensitive_features": filled}
+                self.judge_ = judge if handover.needs_groups else None
+            self.handover_ = handover.fit(inputs, self.classes_[codes], params)
+            self.estimator_ = self.handover_.estimator
         return self
 
-    def _check_learner(self, model: Any) -> bool:
-        """Refuse a learner that cannot work, and return whether it needs groups in `predict`."""
-        name = type(handover.last_step(model)[1]).__name__
-        if not handover.takes_groups(model):
+    def predict(self, X: Any) -> Any:
+        """Return the learner's decision for every row, the same in any batch."""
+        inputs = self._encoded(X)
+        return self.handover_.predict(
+            inputs, lambda: self.judge_ and self.judge_.opinion(inputs, None, None).inferred
+        )
+
+    @available_if(has_proba)
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the learner's probabilities, of shape (n_rows, n_classes)."""
+        inputs = self._encoded(X)
+        return self.handover_.predict_proba(inputs)
+
+    def _check_learner(self, handover: Handover) -> None:
+        name = type(last_step(handover.estimator)[1]).__name__
+        if not takes_groups(handover.estimator):
             raise ValueError(
                 f"{name} takes no sensitive_features, so the groups would have no effect. Pass a "
                 f"fair learner as estimator, such as FairClassifier({name}())."
             )
-        predicts_by_group = handover.takes(model, "predict", "sensitive_features")
-        if predicts_by_group and self.use_y:
+        if handover.needs_groups and self.use_y:
             raise ValueError(f"{name} needs groups where there are no labels. Set use_y=False.")
-        return predicts_by_group
 
-    def _fill(self, clues: Any, labels: Ints, sensitive_features: Any) -> tuple[Judge, Any]:
-        """Return the group model, and a group for every row."""
-        judge, opinion = fit_judge(self, clues, sensitive_features, None, self.seed_)
-        self.groups_ = opinion.recorded.names
-        return judge, opinion.inferred
-
-    def _ask(self, method: str, X: Any) -> Any:
-        def groups() -> Any:
-            return self.judge_ and self.judge_.opinion(X, None, None).inferred
-
-        answer = handover.ask(self.estimator_, method, self._encoded(X), groups, self.seed_)
-        is_coded = method == "predict" and _takes_codes(self.estimator_)
-        return self.classes_[np.ravel(answer).astype(int)] if is_coded else answer
+    def _fill(self, clues: Any, labels: Ints, groups: Any, seed: int) -> tuple[Judge, Opinion, Any]:
+        """Return the group model, its opinion, and a group for every row."""
+        judge, opinion = fit_judge(
+            clues,
+            sensitive_features=groups,
+            group_proba=None,
+            group_model=self.group_model,
+            missing_values=self.missing_values,
+            random_state=seed,
+            n_jobs=self.n_jobs,
+        )
+        return judge, opinion, opinion.inferred
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -168,7 +178,7 @@ class CGLClassifier(PseudoLabelClassifier):
 
     Parameters
     ----------
-    estimator, group_model, use_y, missing_values, n_jobs, random_state
+    estimator, group_model, use_y, pos_label, missing_values, n_jobs, random_state
         As in `PseudoLabelClassifier`.
     threshold : float or "auto", default="auto"
         The least probability that counts as confident. "auto" holds out a fifth of the known rows,
@@ -192,22 +202,20 @@ class CGLClassifier(PseudoLabelClassifier):
 
     threshold: float | str = "auto"
 
-    def _fill(self, clues: Any, labels: Ints, sensitive_features: Any) -> tuple[Judge, Any]:
-        rng, name = np.random.default_rng(self.seed_), "sensitive_features"
-        taught = as_frame(sensitive_features, name)
+    def _fill(self, clues: Any, labels: Ints, groups: Any, seed: int) -> tuple[Judge, Opinion, Any]:
+        rng, taught = np.random.default_rng(seed), as_frame(groups, "sensitive_features")
         if self.threshold == "auto":
-            group = read_recorded(taught, len(labels), name, self.missing_values).group
-            checks = held_out_fifth(group, labels, rng)
+            read = read_recorded(taught, len(labels), "sensitive_features", self.missing_values)
+            checks = held_out_fifth(read.group, labels, rng)
             taught = taught.drop(index=checks).astype(object).reindex(taught.index)
         else:
             self.threshold_ = check_number(self.threshold, "threshold, unless it is 'auto',")
-        judge, opinion = fit_judge(self, clues, taught, None, self.seed_)
-        opinion = replace(opinion, recorded=judge._read(sensitive_features, len(labels)))
+        judge, opinion, _ = super()._fill(clues, labels, taught, seed)
+        opinion = replace(opinion, recorded=judge.read(groups, len(labels)))
         if self.threshold == "auto":
             self.threshold_ = best_threshold(opinion.proba[checks], opinion.recorded.group[checks])
-        self.groups_ = opinion.recorded.names
         filled = confident_or_drawn(opinion, labels, self.threshold_, rng)
-        return judge, np.array(self.groups_)[filled]
+        return judge, opinion, opinion.names[filled]
 
 
 def held_out_fifth(group: Ints, labels: Ints, rng: np.random.Generator) -> Ints:
@@ -236,7 +244,7 @@ def confident_or_drawn(
     counts = np.full((labels.max() + 1, shares.shape[1]), 1e-9)
     np.add.at(counts, (labels[known], opinion.recorded.group[known]), 1)
     odds = counts[labels] * opinion.recorded.allowed()
-    drawn = rng.multinomial(1, odds / odds.sum(axis=1, keepdims=True)).argmax(axis=1)
+    drawn = draw_groups(odds / odds.sum(axis=1, keepdims=True), rng)
     return np.where(shares.max(axis=1) >= threshold - 1e-12, opinion.likeliest, drawn)
 
 
@@ -251,13 +259,9 @@ def _with_labels(X: Any, labels: Ints) -> Any:
     return side_by_side([X, indicators])
 
 
-def _takes_codes(model: Any) -> bool:
-    return isinstance(handover.last_step(model)[1], _TAKE_0_AND_1)
-
-
 def _plain(model: Any) -> Any:
     """Return the learner inside a fair one. A network needs no unwrapping."""
     if hasattr(model, "steps"):
         return model.set_params(**{model.steps[-1][0]: _plain(model[-1])})
     inner = getattr(model, "estimator", None)
-    return _plain(inner) if inner is not None and handover.takes_groups(model) else model
+    return _plain(inner) if inner is not None and takes_groups(model) else model

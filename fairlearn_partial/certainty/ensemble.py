@@ -12,6 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing, gen_batches
 
 from fairlearn_partial._inputs import Floats, Ints, count_rows
+from fairlearn_partial.groups.bagging import BaggedGroupClassifier
 from fairlearn_partial.groups.classifiers import (
     class_proba,
     for_model,
@@ -23,6 +24,7 @@ from fairlearn_partial.groups.ensembles import GroupEnsembleMixin
 from fairlearn_partial.groups.features import FeatureEncoder
 
 _CHUNK_ROWS = 10_000
+_ROWS_FOR_SCALES = 25_000
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,18 @@ class Ensemble:
         proba, measure = map(np.concatenate, zip(*parts, strict=True))
         return proba, measure
 
+    def likeliest(self, X: Any) -> Ints:
+        """Return the position of each row's likeliest group."""
+        return self.model.classes_[self.doubts(X, mutual=False)[0].argmax(axis=1)]
 
-def fit_ensemble(model: Any, X: Any, group: Ints, seed: int) -> Ensemble:
-    """Fit a copy of a classifier to predict positions in the groups; -1 is unknown."""
-    model = seeded_clone(model, seed)
-    if isinstance(model, GroupEnsembleMixin):
+
+def fit_ensemble(model: Any, X: Any, seed: int, n_jobs: int | None, group: Ints) -> Ensemble:
+    """Fit a copy of a classifier, or the default, to positions in the groups; -1 is unknown."""
+    model = seeded_clone(BaggedGroupClassifier(n_jobs=n_jobs) if model is None else model, seed)
+    is_ours = isinstance(model, GroupEnsembleMixin)
+    if isinstance(model, BaggedGroupClassifier) or not is_ours:
+        X, group = _thinned(X, group)
+    if is_ours:
         model.missing_values = []
         return Ensemble(model.fit(X, pd.Series(group).where(group >= 0)))
     known = np.flatnonzero(group >= 0)
@@ -55,6 +64,18 @@ def fit_ensemble(model: Any, X: Any, group: Ints, seed: int) -> Ensemble:
         return Ensemble(model.fit(take_rows(X, known), group[known]))
     encoder = FeatureEncoder()
     return Ensemble(model.fit(for_model(encoder.fit_transform(X)[known], X), group[known]), encoder)
+
+
+def _thinned(X: Any, group: Ints) -> tuple[Any, Ints]:
+    """Drop most unknown rows of a large X, for a model that only takes the scales from them.
+
+    Text stays whole, since a single row can make a column a category.
+    """
+    step, first = len(group) // _ROWS_FOR_SCALES, take_rows(X, np.arange(1))
+    if step < 2 or (first if sparse.issparse(X) else np.asarray(first)).dtype.kind not in "biuf":
+        return X, group
+    rows = np.flatnonzero((group >= 0) | (np.arange(len(group)) % step == 0))
+    return take_rows(X, rows), group[rows]
 
 
 def doubts(members: Floats, *, mutual: bool) -> tuple[Floats, Floats]:

@@ -1,13 +1,13 @@
 """Train on the rows whose group is certain, or on those whose group is not."""
 
-from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import accuracy_score
 from sklearn.utils import ClassifierTags, Tags, TransformerTags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -24,8 +24,11 @@ from fairlearn_partial._inputs import (
     make_rng,
 )
 from fairlearn_partial.certainty import handover, plots
-from fairlearn_partial.certainty.ensemble import entropy
+from fairlearn_partial.certainty.delegate import DelegateMixin
+from fairlearn_partial.certainty.ensemble import entropy, fit_ensemble
+from fairlearn_partial.certainty.gaps import with_positive
 from fairlearn_partial.certainty.judge import MEASURES, fit_judge
+from fairlearn_partial.certainty.mitigators import notion_of
 from fairlearn_partial.certainty.opinion import Opinion
 from fairlearn_partial.certainty.search import Trial, search
 from fairlearn_partial.groups.classifiers import take_rows
@@ -33,11 +36,8 @@ from fairlearn_partial.groups.membership import read_membership
 from fairlearn_partial.notions import read_notion
 
 
-def _estimator_has(method: str) -> Callable[[Any], bool]:
-    return lambda sieve: hasattr(sieve.estimator, method)
-
-
-class CertaintyFilter(BaseEstimator):
+@dataclass(repr=False, eq=False)
+class CertaintyFilter(DelegateMixin, BaseEstimator):
     """Prune training rows by how sure an ensemble is of their group.
 
     With `estimator`, it is a classifier that trains on the rows kept and predicts every row.
@@ -67,6 +67,8 @@ class CertaintyFilter(BaseEstimator):
         not refitted.
     constraints : str, default=None
         The notion whose gap "auto" measures: by default the estimator's, or demographic parity.
+    pos_label : label, default=None
+        The positive class of two, as in `FairClassifier`; by default the estimator's.
     missing_values : list, default=None
         Further values of `sensitive_features` that mean unknown, as in `estimate_group_proba`.
     n_jobs : int, default=None
@@ -86,7 +88,7 @@ class CertaintyFilter(BaseEstimator):
         For each choice that "auto" tried: its `threshold`, whether its groups were `drawn`, its
         `share_kept`, `accuracy` and `gap`, and whether it was `chosen`.
     estimator_ : estimator
-        The fitted estimator.
+        The fitted estimator. fairlearn's mitigators know the labels as 0 and 1.
     classes_ : ndarray
         The labels.
 
@@ -103,33 +105,19 @@ class CertaintyFilter(BaseEstimator):
     __metadata_request__fit: ClassVar = dict.fromkeys(
         ["sensitive_features", "group_proba", "control_features"], True
     )
-    __metadata_request__predict: ClassVar = {"sensitive_features": True, "group_proba": True}
-    __metadata_request__score: ClassVar = {"group_proba": True}
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        threshold: float | str = "auto",
-        keep: str = "certain",
-        measure: str = "entropy",
-        confidence_level: float = 0.95,
-        group_model: Any = None,
-        constraints: str | None = None,
-        missing_values: Any = None,
-        n_jobs: int | None = None,
-        random_state: Seed = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.threshold = threshold
-        self.keep = keep
-        self.measure = measure
-        self.confidence_level = confidence_level
-        self.group_model = group_model
-        self.constraints = constraints
-        self.missing_values = missing_values
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    _: KW_ONLY
+    threshold: float | str = "auto"
+    keep: str = "certain"
+    measure: str = "entropy"
+    confidence_level: float = 0.95
+    group_model: Any = None
+    constraints: str | None = None
+    pos_label: Any = None
+    missing_values: Any = None
+    n_jobs: int | None = None
+    random_state: Seed = 0
 
     def fit(
         self,
@@ -224,32 +212,9 @@ class CertaintyFilter(BaseEstimator):
 
     def transform(self, X: Any, *, sensitive_features: Any = None, group_proba: Any = None) -> Any:
         """Return the rows of X that `get_support` keeps."""
-        kept = self.get_support(X, sensitive_features=sensitive_features, group_proba=group_proba)
-        return take_rows(check_features(self, X, reset=False), np.flatnonzero(kept))
-
-    @available_if(_estimator_has("predict"))
-    def predict(self, X: Any, *, sensitive_features: Any = None, group_proba: Any = None) -> Any:
-        """Return the estimator's decision for every row, the same in any batch.
-
-        The keywords are for an estimator that needs groups here. Unknown ones are inferred.
-        """
-        return self._ask("predict", X, sensitive_features, group_proba)
-
-    @available_if(_estimator_has("predict_proba"))
-    def predict_proba(self, X: Any) -> Any:
-        """Return the estimator's probabilities for every row."""
-        return self._ask("predict_proba", X)
-
-    @available_if(_estimator_has("decision_function"))
-    def decision_function(self, X: Any) -> Any:
-        """Return the estimator's scores for every row."""
-        return self._ask("decision_function", X)
-
-    @available_if(_estimator_has("predict"))
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, group_proba: Any = None) -> float:
-        """Return the accuracy on all rows; `group_proba` is as in `predict`."""
-        decisions = self.predict(X, group_proba=group_proba)
-        return accuracy_score(y, decisions, sample_weight=sample_weight)
+        X = check_features(self, X, reset=False)
+        opinion = self.judge_.opinion(X, sensitive_features, group_proba)
+        return take_rows(X, np.flatnonzero(opinion.support(self.keep, self.threshold_)))
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Do nothing, since `transform` returns rows of X in the form that they came in."""
@@ -284,17 +249,26 @@ class CertaintyFilter(BaseEstimator):
         with fresh_fit(self):
             self._check_parameters()
             X = check_features(self, X, reset=True)
-            self.seed_ = int(make_rng(self.random_state).integers(2**31 - 1))
-            labels = model = None
+            seed, labels, model = int(make_rng(self.random_state).integers(2**31 - 1)), None, None
             if y is not None or self.estimator is not None:
                 self.classes_, codes = read_classes(y, count_rows(X))
                 labels = self.classes_[codes]
             if self.estimator is not None:
-                model = handover.prepare(self.estimator, self.keep, self.seed_)
-
-            self.judge_, opinion = fit_judge(self, X, sensitive_features, group_proba, self.seed_)
+                model = handover.prepare(
+                    self.estimator, self.keep, self.classes_, self.pos_label, seed
+                )
+            groups = {
+                "sensitive_features": sensitive_features,
+                "group_proba": group_proba,
+                "group_model": self.group_model,
+                "missing_values": self.missing_values,
+                "random_state": seed,
+                "n_jobs": self.n_jobs,
+            }
+            self.judge_, opinion = fit_judge(X, self.measure, self.confidence_level, **groups)
             self.groups_, self.search_ = opinion.recorded.names, None
-            trial = Trial(model, X, labels, params | opinion.handed_on(self.keep))
+            params = params | opinion.handed_on(self.keep)
+
             if self.keep == "weighted":
                 self.threshold_ = np.inf
             elif self.measure == "conformal":
@@ -305,15 +279,18 @@ class CertaintyFilter(BaseEstimator):
                 self.threshold_ = opinion.quantile(self.keep, 0.5)
             else:
                 self._check_support(opinion, opinion.quantile(self.keep, 1), labels)
-                self.search_, trial = self._search(trial, opinion, sensitive_features, group_proba)
+                self.search_, params = self._search(
+                    Trial(model, X, labels, params), opinion, groups
+                )
                 self.threshold_ = self.search_["threshold"][self.search_["chosen"]].item()
 
             self._check_support(opinion, self.threshold_, labels)
             kept = opinion.support(self.keep, self.threshold_)
             self.share_kept_ = float(kept.mean())
             if model is not None:
-                self.estimator_ = trial.fit(np.flatnonzero(kept))
-        return kept, trial.params
+                self.handover_ = Trial(model, X, labels, params).fit(np.flatnonzero(kept))
+                self.estimator_ = self.handover_.estimator
+        return kept, params
 
     def _check_parameters(self) -> None:
         check_choice(self.keep, "keep", ("certain", "uncertain", "weighted"))
@@ -339,36 +316,23 @@ class CertaintyFilter(BaseEstimator):
             )
 
     def _search(
-        self, trial: Trial, opinion: Opinion, sensitive_features: Any, group_proba: Any
-    ) -> tuple[pd.DataFrame, Trial]:
-        name = self.constraints
-        notion = handover.notion_of(trial.estimator) if name is None else read_notion(name)
+        self, trial: Trial, opinion: Opinion, groups: dict[str, Any]
+    ) -> tuple[pd.DataFrame, dict[str, Any]]:
+        name, model = self.constraints, trial.handover
+        notion = notion_of(model.estimator) if name is None else read_notion(name)
+        notion = with_positive(notion, self.classes_, model.pos_label)
+        is_frozen, teach = isinstance(self.group_model, FrozenEstimator), None
+        if groups["group_proba"] is None and not is_frozen:
+            teach = partial(fit_ensemble, self.group_model, trial.X, model.seed, self.n_jobs)
         # The ensemble ignores y and is not calibrated, so its probabilities would misjudge a gap.
-        indispensable = is_documents(trial.X) or isinstance(self.group_model, FrozenEstimator)
-        membership = read_membership(
-            trial.X,
-            trial.y,
-            sensitive_features=sensitive_features,
-            group_proba=group_proba,
-            group_model=self.group_model if indispensable else None,
-            missing_values=self.missing_values,
-            sample_weight=trial.weights,
-            random_state=self.seed_,
-            n_jobs=self.n_jobs,
-        )
-        return search(trial, opinion, self.keep, notion, membership.proba, self.seed_, self.n_jobs)
+        if not (is_frozen or is_documents(trial.X)):
+            groups = groups | {"group_model": None}
+        membership = read_membership(trial.X, trial.y, sample_weight=trial.weights, **groups)
+        return search(trial, opinion, membership, self.keep, notion, teach, self.n_jobs)
 
     def _judge(self, X: Any, sensitive_features: Any = None, group_proba: Any = None) -> Opinion:
         X = check_features(self, X, reset=False)
         return self.judge_.opinion(X, sensitive_features, group_proba)
-
-    def _ask(self, method: str, X: Any, *given: Any) -> Any:
-        X = check_features(self, X, reset=False)
-
-        def groups() -> Any:
-            return self._judge(X, *given).inferred
-
-        return handover.ask(self.estimator_, method, X, groups, self.seed_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

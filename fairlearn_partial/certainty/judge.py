@@ -12,7 +12,6 @@ from fairlearn_partial._inputs import Floats, Ints, count_rows, preview
 from fairlearn_partial._sampling import split_within
 from fairlearn_partial.certainty.ensemble import Ensemble, doubts, fit_ensemble
 from fairlearn_partial.certainty.opinion import Opinion, conformal_cutoff
-from fairlearn_partial.groups.bagging import BaggedGroupClassifier
 from fairlearn_partial.groups.classifiers import check_classifier
 from fairlearn_partial.groups.membership import read_groups
 from fairlearn_partial.groups.names import join_name, match_key
@@ -53,7 +52,7 @@ class Judge:
     def opinion(self, X: Any, sensitive_features: Any, group_proba: Any) -> Opinion:
         """Judge any rows."""
         n_rows = count_rows(X)
-        recorded = self._read(sensitive_features, n_rows)
+        recorded = self.read(sensitive_features, n_rows)
         mutual = self.measure == "mutual_information"
         if group_proba is not None:
             members = self._in_order(read_outside(group_proba, n_rows), recorded)
@@ -71,7 +70,8 @@ class Judge:
             doubt = np.log(proba.shape[1]) * ((proba >= self.cutoff).sum(axis=1) != 1)
         return Opinion(proba, doubt, recorded)
 
-    def _read(self, sensitive_features: Any, n_rows: int) -> Recorded:
+    def read(self, sensitive_features: Any, n_rows: int) -> Recorded:
+        """Return the record of any rows, with the groups of `fit`."""
         n_columns = len(self.groups[0])
         if sensitive_features is None:
             codes = np.full((n_rows, n_columns), -1)
@@ -110,11 +110,20 @@ class Judge:
 
 
 def fit_judge(
-    sieve: Any, X: Any, sensitive_features: Any, group_proba: Any, seed: int
+    X: Any,
+    measure: str = "entropy",
+    confidence_level: float = 0.95,
+    *,
+    sensitive_features: Any,
+    group_proba: Any,
+    group_model: Any,
+    missing_values: Any,
+    random_state: int,
+    n_jobs: int | None,
 ) -> tuple[Judge, Opinion]:
-    """Return the judge that a filter's parameters describe, and its opinion of these rows."""
-    n_rows, model = count_rows(X), sieve.group_model
-    mutual, outside = sieve.measure == "mutual_information", None
+    """Return a judge, and its opinion of these rows. The arguments are `CertaintyFilter`'s."""
+    n_rows, model = count_rows(X), group_model
+    mutual, outside = measure == "mutual_information", None
     if model is not None:
         check_classifier(model, "group_model")
     if group_proba is not None:
@@ -126,30 +135,34 @@ def fit_judge(
         proba, doubt = ensemble.doubts(X, mutual=mutual)
         outside = read_outside(pd.DataFrame(proba, columns=model.classes_), n_rows)
 
-    recorded = read_groups(sensitive_features, outside, n_rows, sieve.missing_values)
+    recorded = read_groups(sensitive_features, outside, n_rows, missing_values)
     taught = recorded.group
     checks: Ints = np.flatnonzero((taught >= 0) & (True if outside is None else outside.given))
     if outside is None:
-        if len(recorded.names) < 2:
-            raise ValueError(
-                f"sensitive_features has known rows for {len(recorded.names)} group(s). Record "
-                "some rows of each of at least two, or pass group_proba."
-            )
-        if sieve.measure == "conformal":
-            checks = split_within(checks, taught, 0.5, np.random.default_rng(seed))[1]
+        check_two_groups(recorded)
+        if measure == "conformal":
+            checks = split_within(checks, taught, 0.5, np.random.default_rng(random_state))[1]
             taught = np.where(np.isin(np.arange(n_rows), checks), -1, taught)
-        default = BaggedGroupClassifier(n_jobs=sieve.n_jobs)
-        ensemble = fit_ensemble(default if model is None else model, X, taught, seed)
+        ensemble = fit_ensemble(model, X, random_state, n_jobs, taught)
         proba, doubt = ensemble.doubts(X, mutual=mutual)
 
     groups = [
         tuple(levels[code] for levels, code in zip(recorded.levels, cell, strict=True))
         for cell in recorded.cells
     ]
-    judge = Judge(ensemble, groups, sieve.measure, sieve.missing_values)
+    judge = Judge(ensemble, groups, measure, missing_values)
     if ensemble is None and outside is not None:
         proba, doubt = doubts(judge._in_order(outside, recorded), mutual=mutual)
-    if sieve.measure == "conformal":
-        cutoff = conformal_cutoff(proba[checks], recorded.group[checks], sieve.confidence_level)
+    if measure == "conformal":
+        cutoff = conformal_cutoff(proba[checks], recorded.group[checks], confidence_level)
         judge = replace(judge, cutoff=cutoff)
     return judge, judge.conclude(proba, doubt, recorded)
+
+
+def check_two_groups(recorded: Recorded) -> None:
+    """Refuse a record from which no model of the groups can be learnt."""
+    if len(recorded.names) < 2:
+        raise ValueError(
+            f"sensitive_features has known rows for {len(recorded.names)} group(s). Record some "
+            "rows of each of at least two."
+        )

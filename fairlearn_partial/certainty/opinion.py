@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairlearn_partial._inputs import Floats, Ints, Mask, preview
 from fairlearn_partial.groups.recorded import Recorded
@@ -39,20 +41,20 @@ class Opinion:
         shares = (self.proba + 1e-15) * self.recorded.allowed()
         return shares / shares.sum(axis=1, keepdims=True)
 
-    @property
+    @cached_property
     def likeliest(self) -> Ints:
         """The position of each row's recorded or likeliest group."""
-        return self.shares.argmax(axis=1)
+        return np.where(self.recorded.allowed(), self.proba, -1).argmax(axis=1)
+
+    @cached_property
+    def names(self) -> Any:
+        """The names of the groups, as an array."""
+        return np.array(self.recorded.names)
 
     @property
     def inferred(self) -> Any:
-        """The name of that group."""
-        return np.array(self.recorded.names)[self.likeliest]
-
-    @property
-    def guessed(self) -> Any:
-        """The name of the likeliest group by X alone, as for a new row."""
-        return np.array(self.recorded.names)[self.proba.argmax(axis=1)]
+        """The name of each row's recorded or likeliest group."""
+        return self.names[self.likeliest]
 
     def support(self, keep: str, threshold: float) -> Mask:
         """Return which rows stay."""
@@ -74,9 +76,10 @@ class Opinion:
         kept = self.support(keep, threshold)
         if not kept.any():
             return "no rows"
-        for kind, values in ("group", self.inferred), ("class", y):
-            if values is not None and (lost := set(values.tolist()) - set(values[kept].tolist())):
-                return f"no rows of {kind} {preview(sorted(lost, key=str))}"
+        if lost := self.names[_lost(self.likeliest, kept)].tolist():
+            return f"no rows of group {preview(lost)}"
+        if y is not None and (lost := _lost(y, kept)):
+            return f"no rows of class {preview(lost)}"
         return None
 
     def quantile(self, keep: str, share: float) -> float:
@@ -87,6 +90,10 @@ class Opinion:
         if keep == "uncertain":
             return float(np.quantile(doubt, 1 - share))
         return float(np.nextafter(np.quantile(doubt, share), 9))  # so that ties are kept
+
+
+def _lost(values: Any, kept: Mask) -> list[Any]:
+    return np.setdiff1d(pd.unique(values), pd.unique(values[kept])).tolist()
 
 
 def conformal_cutoff(proba: Floats, group: Ints, confidence_level: float) -> float:

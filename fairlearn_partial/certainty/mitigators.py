@@ -1,0 +1,89 @@
+"""What can be told of an estimator from outside: whether it takes groups, and for which notion."""
+
+import inspect
+from typing import Any
+
+from fairlearn import reductions
+from fairlearn.postprocessing import ThresholdOptimizer
+
+from fairlearn_partial.constraints import named
+from fairlearn_partial.constraints.parity import SoftParity
+from fairlearn_partial.notions import NOTIONS, Notion, read_notion
+
+REDUCTIONS = reductions.ExponentiatedGradient, reductions.GridSearch
+TAKE_0_AND_1 = *REDUCTIONS, ThresholdOptimizer
+
+_SOFT_TWINS = {
+    reductions.DemographicParity: named.SoftDemographicParity,
+    reductions.EqualizedOdds: named.SoftEqualizedOdds,
+    reductions.TruePositiveRateParity: named.SoftTruePositiveRateParity,
+    reductions.FalsePositiveRateParity: named.SoftFalsePositiveRateParity,
+    reductions.ErrorRateParity: named.SoftErrorRateParity,
+}
+_THRESHOLD_OPTIMIZER_NAMES = {
+    "selection_rate_parity": "demographic_parity",
+    "false_negative_rate_parity": "true_positive_rate_parity",
+    "true_negative_rate_parity": "false_positive_rate_parity",
+}
+
+
+def last_step(estimator: Any) -> tuple[str, Any]:
+    """Return the prefix of the final estimator's fit parameters, and that estimator."""
+    prefix = ""
+    while hasattr(estimator, "steps"):
+        name, estimator = estimator.steps[-1]
+        prefix += f"{name}__"
+    return prefix, estimator
+
+
+def groups_argument(estimator: Any, method: str) -> inspect.Parameter | None:
+    """Return the `sensitive_features` argument of the final estimator's method, if it has one."""
+    function = getattr(last_step(estimator)[1], method, None)
+    return function and inspect.signature(function).parameters.get("sensitive_features")
+
+
+def takes_groups(estimator: Any) -> bool:
+    """Return whether `fit` wants groups, for itself or for an estimator that it tunes."""
+    final = last_step(estimator)[1]
+    if isinstance(final, REDUCTIONS) or groups_argument(final, "fit"):
+        return True
+    inner = getattr(final, "estimator", None)
+    return inner is not None and takes_groups(inner)
+
+
+def notion_of(estimator: Any) -> Notion:
+    """Return the notion that an estimator enforces; demographic parity if it has none."""
+    final = last_step(estimator)[1]
+    constraints = getattr(final, "constraints", None)
+    if constraints is None:
+        inner = getattr(final, "estimator", None)
+        return NOTIONS["demographic_parity"] if inner is None else notion_of(inner)
+    if isinstance(constraints, str):
+        return read_notion(_THRESHOLD_OPTIMIZER_NAMES.get(constraints, constraints))
+    if (soft := as_soft(constraints)) is None:
+        raise ValueError(
+            f"threshold='auto' cannot tell which gap {constraints!r} is meant to close. Name a "
+            "notion in the filter's constraints parameter, or pass a number as threshold."
+        )
+    return soft.notion
+
+
+def is_symmetric(mitigator: Any) -> bool:
+    """Return whether one of fairlearn's mitigators does the same whichever class is 1."""
+    if isinstance(mitigator, ThresholdOptimizer):
+        return notion_of(mitigator).is_symmetric and "accuracy" in mitigator.objective
+    if (soft := as_soft(mitigator.constraints)) is None:
+        return False
+    sided = soft.ratio_bound, soft.costs, getattr(mitigator, "objective", None)
+    return soft.notion.is_symmetric and all(setting is None for setting in sided)
+
+
+def as_soft(moment: Any) -> SoftParity | None:
+    """Return one of our parity constraints, in place of fairlearn's with the same bound."""
+    if isinstance(moment, SoftParity):
+        return moment
+    if (twin := _SOFT_TWINS.get(type(moment))) is None:
+        return None
+    if moment.ratio == 1:
+        return twin(difference_bound=moment.eps)
+    return twin(ratio_bound=moment.ratio, ratio_bound_slack=moment.eps)
