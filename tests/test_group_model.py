@@ -48,12 +48,12 @@ def simulate(n, share, **options):
 def test_softmax_agrees_with_scikit_learn():
     data = make_grouped(300, n_groups=3, random_state=0)
     targets = pd.get_dummies(data.sensitive_features).to_numpy(float)
-    nothing, weights = np.empty((0, 300, 3)), 1.0 + data.y
-    predict = fit_softmax(data.X, np.full(5, 0.5), nothing, np.empty(0), targets, weights)
+    weights = 1.0 + data.y
+    predict = fit_softmax(data.X, np.full(5, 0.5), targets, weights)
     reference = LogisticRegression(C=0.25, fit_intercept=False, tol=1e-8)
     reference.fit(data.X, data.sensitive_features, weights)
     assert_allclose(
-        softmax(predict(data.X, nothing), 1), reference.predict_proba(data.X), atol=1e-3
+        softmax(predict(data.X, []), 1), reference.predict_proba(data.X), atol=1e-3
     )
 
 
@@ -310,10 +310,3 @@ def test_parallel_equals_serial_and_global_state_is_untouched(data):
     assert_allclose(estimate(data, n_jobs=2), estimate(data), atol=1e-8)
     estimate(data, random_state=None, group_model=RandomForestClassifier(3))
     np.testing.assert_equal(np.random.get_state()[1:3], before)  # noqa: NPY002
-
-
-def test_no_opinions_add_nothing_whatever_lies_in_memory():
-    stray = np.lib.stride_tricks.as_strided(np.full(4, np.nan), (0, 2, 2), (0, 0, 0))
-    predict = fit_softmax(np.eye(2), np.ones(2), stray, np.empty(0), np.eye(2), np.ones(2))
-    np.testing.assert_array_equal(predict(np.eye(2), stray).argmax(axis=1), [0, 1])
-    assert np.isfinite(predict(np.eye(2), stray)).all()

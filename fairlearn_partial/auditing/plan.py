@@ -13,8 +13,8 @@ from fairlearn_partial._inputs import Floats, Ints, Seed, check_count, make_rng
 from fairlearn_partial.auditing.evidence import Evidence
 from fairlearn_partial.auditing.metrics import Metric, find_metrics, read_outcomes
 from fairlearn_partial.auditing.reading import count_predictions, gather_evidence, read_level
+from fairlearn_partial.groups.features import batches
 from fairlearn_partial.groups.recorded import read_recorded
-from fairlearn_partial.notions import GroupRates
 
 _DOUBT = 0.02  # how often even a confident group model is taken to be wrong
 _N_REHEARSALS = 8
@@ -32,16 +32,22 @@ class _Design:
     def influence(self) -> Floats:
         """The standard deviation that each row's group adds to the differences between groups."""
         evidence, variance = self.evidence, np.zeros(len(self.cells))
-        proba = (1 - _DOUBT) * evidence.held_out + _DOUBT * evidence.proba.mean(axis=0)
+        shares, n_groups = evidence.proba.mean(axis=0), len(evidence.groups)
+
+        def hedged(rows: slice) -> Floats:
+            return (1 - _DOUBT) * evidence.held_out[rows] + _DOUBT * shares
+
         for metric in self.metrics:
-            rates = GroupRates(proba, evidence.weights, metric.counted - 1, 1)
-            lever = np.nan_to_num(
-                (metric.values[:, None] - rates.means(metric.values)) / rates.mass
-            )
-            lever *= (evidence.weights * metric.counted)[:, None]
-            mean, square, n_groups = lever * proba, lever**2 * proba, proba.shape[1]
-            variance += n_groups * (square - mean**2).sum(axis=1)
-            variance -= square.sum(axis=1) - mean.sum(axis=1) ** 2
+            weights = evidence.weights * metric.counted
+            factors = np.array([weights * metric.values, weights])
+            total, mass = np.sum([factors[:, b] @ hedged(b) for b in batches(len(weights))], axis=0)
+            for rows in batches(len(weights)):
+                proba = hedged(rows)
+                lever = (metric.values[rows, None] * mass - total) / (mass**2 + 1e-100)
+                lever *= weights[rows, None]
+                mean, square = lever * proba, lever**2 * proba
+                variance[rows] += n_groups * (square - mean**2).sum(axis=1)
+                variance[rows] -= square.sum(axis=1) - mean.sum(axis=1) ** 2
         sd = np.sqrt(variance.clip(0))
         return sd / max(sd.max(), 1e-100) + 1e-9
 

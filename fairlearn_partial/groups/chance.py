@@ -5,7 +5,7 @@ from scipy import stats
 from scipy.special import expit, logit
 
 from fairlearn_partial._inputs import Floats, Mask
-from fairlearn_partial.groups.features import Matrix
+from fairlearn_partial.groups.features import Matrix, batches
 from fairlearn_partial.groups.model import N_FOLDS, GroupModel
 
 _FALSE_ALARMS = 0.02
@@ -42,13 +42,18 @@ def _fits(columns: Matrix, known: Mask, chance: Floats) -> bool:
         return False
     surprise, noise = known - chance, chance * (1 - chance)
     total, scores = max(noise.sum(), 1e-9), [np.array([surprise.sum()]) / np.sqrt(noise.sum() + 1)]
-    for block in (columns, columns**2):
-        mean = noise @ block / total
-        variance = np.maximum(noise @ block**2 - total * mean**2, 0)
+    # The sums of each column's 1st, 2nd, 4th and 8th power, weighted by noise and by surprise.
+    sums = np.zeros((4, 2, columns.shape[1]))
+    for batch in batches(len(known)):
+        power = columns[batch].astype(float)
+        for sum_ in sums:
+            sum_ += noise[batch] @ power, surprise[batch] @ power
+            power = power**2
+    for (first, seen), (second, _), (fourth, _) in (sums[:3], sums[1:]):
+        mean = first / total
+        variance = np.maximum(second - total * mean**2, 0)
         # The added term keeps a rare column, whose count is far from normal, from ringing alone.
-        reach = (noise @ block**4) / np.maximum(noise @ block**2, 1e-9)
-        scores.append(
-            (surprise @ block - surprise.sum() * mean) / np.sqrt(variance + 2 * reach + 1e-9)
-        )
+        reach = fourth / np.maximum(second, 1e-9)
+        scores.append((seen - surprise.sum() * mean) / np.sqrt(variance + 2 * reach + 1e-9))
     z = np.abs(np.concatenate(scores))
     return bool(z.max() < stats.norm.isf(_FALSE_ALARMS / 2 / len(z)))

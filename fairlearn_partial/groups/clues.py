@@ -1,19 +1,21 @@
 """Gather what a group model may learn from: X, the label, and the task's own score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.linear_model import Ridge
 
-from fairlearn_partial._inputs import Floats, Ints, Mask, check_label_spellings
-from fairlearn_partial.groups.classifiers import prepares_own_input
+from fairlearn_partial._inputs import Floats, Ints, Mask, check_label_spellings, is_documents
+from fairlearn_partial.groups.classifiers import prepares_own_input, take_rows
 from fairlearn_partial.groups.features import (
     FeatureEncoder,
     Matrix,
-    is_documents,
+    batches,
+    count_filled,
     minus_row,
     one_hot,
     side_by_side,
@@ -24,6 +26,7 @@ from fairlearn_partial.groups.softmax import fit_softmax
 
 MAX_CLASSES = 20
 _INTERCEPT_SD = 3.0
+_MAX_ROWS_TO_SCORE = 200_000
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,10 @@ class Clues:
 
     Attributes
     ----------
-    X : object
-        The features as the user gave them.
+    X : object or None
+        The features as the user gave them, for a model that prepares its own input.
+    is_sparse : bool
+        Whether those are sparse. If so, nothing that comes of them is made dense.
     columns : ndarray or sparse array
         The encoded features, then the context.
     context : ndarray or sparse array
@@ -42,19 +47,34 @@ class Clues:
         hardly penalised.
     weights : ndarray
         The weight of each row.
+    hints : list of ndarray of shape (n_rows, n_groups)
+        Logits from elsewhere, such as outside probabilities.
     """
 
     X: Any
+    is_sparse: bool
     columns: Matrix
     context: Matrix
     weights: Floats
+    hints: Sequence[Floats] = ()
 
-    def context_sd(self, *, hinted: bool) -> Floats:
-        """Return the prior standard deviation of each context column's coefficient.
+    def take(self, rows: Ints) -> "Clues":
+        """Return the clues of some rows."""
+        X = None if self.X is None else take_rows(self.X, rows)
+        columns, context, hints = (
+            self.columns[rows],
+            self.context[rows],
+            [h[rows] for h in self.hints],
+        )
+        return Clues(X, self.is_sparse, columns, context, self.weights[rows], hints)
+
+    @property
+    def context_sd(self) -> Floats:
+        """The prior standard deviation of each context column's coefficient.
 
         It is smaller where the model only has to correct probabilities from elsewhere.
         """
-        slope, intercept = (0.25, 0.7) if hinted else (1.0, _INTERCEPT_SD)
+        slope, intercept = (0.25, 0.7) if self.hints else (1.0, _INTERCEPT_SD)
         return np.r_[np.full(self.context.shape[1] - 1, slope), intercept]
 
 
@@ -62,6 +82,7 @@ def gather_clues(
     X: Any,
     y: pd.Series | None,
     strata: Ints | None,
+    scores: Floats | None,
     weights: Floats,
     recorded: Recorded | None,
     group_model: Any,
@@ -81,13 +102,22 @@ def gather_clues(
             )
         features = features[:, np.flatnonzero(~copies)]
 
-    blocks: list[Matrix] = [np.empty((len(weights), 0))]
+    blocks: list[Matrix] = []
     if y is not None:
         blocks.append(standardise(_label_and_score(features, y)))
     if strata is not None:
         blocks.append(2.0 * one_hot(strata, strata.max() + 1))
-    context = side_by_side([*blocks, np.ones((len(weights), 1))]).astype(features.dtype)
-    return Clues(X, side_by_side([features, context]), context, weights)
+    if scores is not None:
+        blocks.append(as_clues(scores))
+    blocks.append(np.ones((len(weights), 1)))
+    context = side_by_side([block.astype(features.dtype) for block in blocks])
+    own = None if not has_own_input else X.tocsr() if sparse.issparse(X) else X
+    return Clues(own, sparse.issparse(X), side_by_side([features, context]), context, weights)
+
+
+def as_clues(numbers: Floats) -> Floats:
+    """Return columns on the scale of the encoded features."""
+    return standardise(numbers).clip(-4, 4)
 
 
 def _label_and_score(features: Matrix, y: pd.Series) -> Floats:
@@ -100,20 +130,33 @@ def _label_and_score(features: Matrix, y: pd.Series) -> Floats:
         )
     if y.dtype.kind not in "biuf":
         check_label_spellings(classes.tolist(), "y")
-    features = side_by_side([features, np.ones((len(y), 1), dtype=features.dtype)])
+
+    def inputs(rows: Ints) -> Matrix:
+        return side_by_side([features[rows], np.ones((len(rows), 1), dtype=features.dtype)])
+
+    everyone = np.arange(len(y))
+    rows = everyone if len(y) <= _MAX_ROWS_TO_SCORE else _evenly(features, codes)
     if len(classes) > MAX_CLASSES or (len(classes) > 2 and y.dtype.kind == "f"):
         ranks = stats.norm.ppf((y.rank().to_numpy(float) - 0.5) / len(y))
-        score = Ridge(solver="lsqr").fit(features, ranks).predict(features)
-        return np.column_stack([ranks, score])
+        ridge = Ridge(solver="lsqr").fit(inputs(rows), ranks[rows].astype(features.dtype))
+        return np.column_stack([ranks, features @ ridge.coef_[:-1] + ridge.intercept_])
 
-    targets = np.eye(len(classes))[codes]
-    nothing = np.empty((0, *targets.shape))
-    prior_sd = np.r_[np.full(features.shape[1] - 1, 0.7), _INTERCEPT_SD]
-    predict = fit_softmax(features, prior_sd, nothing, np.empty(0), targets, np.ones(len(y)))
-    logits = predict(features, nothing)
-    score = np.clip(logits - logits.mean(axis=1, keepdims=True), -2.5, 2.5)
+    targets = np.eye(len(classes), dtype=np.float32)[codes]
+    prior_sd = np.r_[np.full(features.shape[1], 0.7), _INTERCEPT_SD]
+    predict = fit_softmax(inputs(rows), prior_sd, targets[rows])
+    logits = np.concatenate([predict(inputs(everyone[b]), []) for b in batches(len(y))])
+    score = logits.clip(-2.5, 2.5)  # They sum to zero in each row.
     first = 1 if len(classes) == 2 else 0  # with two classes, one mirrors the other
     return np.hstack([targets[:, first:], score[:, first:]])
+
+
+def _evenly(features: Matrix, codes: Ints) -> Ints:
+    """Return a sample of the rows that does not depend on their order."""
+    content = features @ np.random.default_rng(0).normal(size=features.shape[1]).astype(
+        features.dtype
+    )
+    order = np.argsort(content + codes * (np.ptp(content) + 1.0))
+    return np.sort(order[np.linspace(0, len(order) - 1, _MAX_ROWS_TO_SCORE).astype(int)])
 
 
 def _filled_only_where_known(features: Matrix, recorded: Recorded) -> Mask:
@@ -128,11 +171,14 @@ def _filled_only_where_known(features: Matrix, recorded: Recorded) -> Mask:
         known = codes >= 0
         if known.all() or not known.any():
             continue
-        differs = minus_row(features, features[[known.argmin()]]) != 0
-        n_differ = differs.sum(axis=0)
-        beyond_chance = n_differ * np.log(known.mean()) < np.log(1e-4)
-        suspects = np.flatnonzero(beyond_chance & (differs[known].sum(axis=0) == n_differ))
-        alike = known & (differs[:, suspects].sum(axis=1) == 0)
-        if (np.bincount(codes[alike]) >= 5).sum() < 2:
+        constant = features[[known.argmin()]]
+        differs = minus_row(features[known], constant) != 0
+        suspects = np.flatnonzero(differs.sum(axis=0) * np.log(known.mean()) < np.log(1e-4))
+        for batch in batches(len(known)):
+            if len(suspects) and not known[batch].all():
+                apart = minus_row(features[batch][~known[batch]], constant)
+                suspects = suspects[count_filled(apart)[suspects] == 0]
+        alike = differs[:, suspects].sum(axis=1) == 0
+        if (np.bincount(codes[known][alike]) >= 5).sum() < 2:
             marked[suspects] = True
     return marked

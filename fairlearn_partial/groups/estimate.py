@@ -89,6 +89,6 @@ def estimate_group_proba(
         n_jobs=n_jobs,
     )
     index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-    table = pd.DataFrame(membership.proba, index=index, columns=membership.groups)
+    table = pd.DataFrame(membership.proba, index=index, columns=membership.groups, copy=False)
     table.attrs["quality"] = membership.quality
     return table

@@ -1,7 +1,9 @@
 """Turn any X into numbers on one scale, for the group models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import reduce
+from operator import add
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +17,7 @@ Matrix: TypeAlias = Any  # a two-dimensional ndarray or sparse array
 _MAX_LEVELS = 1000
 _MIN_LEVEL_ROWS = 3
 _FEW_ROWS = 50
+_BATCH_ROWS = 20_000
 _CLIP = 6.0
 _NUMBERS = {"": "nan", "False": "0", "True": "1"}
 
@@ -44,14 +47,14 @@ class FeatureEncoder:
                 for numeric, (_, column) in zip(kinds, frame.items(), strict=True)
             ]
             if hasattr(X, "columns") and all(kinds):
-                narrow = all(getattr(dtype, "itemsize", 8) <= 4 for dtype in frame.dtypes)
-                self.dtype_ = "float32" if narrow and np.float32 in set(frame.dtypes) else "float64"
+                self.dtype_ = _precision(frame.dtypes)
         numbers, text = self._split(X)
         self.levels_ = [_common_levels(column) for column in text]
         self.centre_ = _medians(numbers)
         centred, holes = self._centre(numbers)
         self.has_holes_ = np.flatnonzero(holes.sum(axis=0))
-        distance, n_apart = abs(centred).sum(axis=0, dtype=float), (centred != 0).sum(axis=0)
+        parts = (abs(centred[batch]).astype(float) for batch in batches(centred.shape[0]))
+        distance, n_apart = sum(part.sum(axis=0) for part in parts), count_filled(centred)
         self.scale_ = np.where(n_apart > 0, distance / np.maximum(n_apart, 1), 1)
         return self._assemble(centred, holes, text)
 
@@ -75,18 +78,15 @@ class FeatureEncoder:
                     columns.append(values)
                 else:
                     raise ValueError(f"X column {label!r} held numbers in fit. Pass numbers again.")
-            X = np.array(columns).reshape(len(columns), len(frame)).T
+            X = np.array(columns, _precision(frame.dtypes)).reshape(len(columns), len(frame)).T
         elif not sparse.issparse(X):
             X = np.asarray(X).reshape(len(X), -1)
-        dtype = np.float32 if X.dtype == np.float32 else np.float64
+        dtype = _precision([X.dtype])
         if sparse.issparse(X):
             return sparse.csr_array(X, dtype=dtype), text
-        X = X.astype(dtype, copy=False)
-        filled = X != 0
-        if 4 * np.count_nonzero(filled) >= X.size or len(X) <= _FEW_ROWS:
-            return X, text
-        places = np.divmod(np.flatnonzero(filled), X.shape[1])
-        return sparse.csr_array((X[places], places), shape=X.shape), text
+        if len(X) <= _FEW_ROWS or 4 * np.count_nonzero(X != 0) >= X.size:
+            return X.astype(dtype, copy=False), text
+        return _compress(X, dtype), text
 
     def _centre(self, numbers: Matrix) -> tuple[Matrix, Matrix]:
         """Return the distances from the medians, 0 where missing, and where that is."""
@@ -103,7 +103,8 @@ class FeatureEncoder:
 
     def _assemble(self, centred: Matrix, holes: Matrix, text: list[pd.Series]) -> Matrix:
         values = centred.data if sparse.issparse(centred) else centred
-        values /= self.scale_[centred.indices] if sparse.issparse(centred) else self.scale_
+        scale = self.scale_.astype(values.dtype)
+        values /= scale[centred.indices] if sparse.issparse(centred) else scale
         values.clip(-_CLIP, _CLIP, out=values)
         categories = [
             one_hot(_codes(column, levels), len(levels))
@@ -111,6 +112,16 @@ class FeatureEncoder:
         ]
         others = [holes[:, self.has_holes_], *categories] if len(self.has_holes_) else categories
         return side_by_side([centred, *others]) if others else centred
+
+
+def batches(n_rows: int) -> list[slice]:
+    """Split the rows into parts whose temporaries stay small."""
+    return [slice(start, start + _BATCH_ROWS) for start in range(0, n_rows, _BATCH_ROWS)]
+
+
+def count_filled(matrix: Matrix) -> Ints:
+    """Return the number of entries in each column that are not zero."""
+    return reduce(add, ((matrix[rows] != 0).sum(axis=0) for rows in batches(matrix.shape[0])))
 
 
 def one_hot(codes: Ints, width: int) -> Matrix:
@@ -141,12 +152,36 @@ def standardise(columns: Floats) -> Floats:
 
 def side_by_side(blocks: Sequence[Matrix]) -> Matrix:
     """Join blocks of columns; the result is sparse if any of them is."""
+    if len(blocks) == 1 and not sparse.issparse(blocks[0]):
+        return blocks[0]
     if not any(map(sparse.issparse, blocks)):
         return np.hstack(blocks)
-    joined = sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
+    joined = sparse.hstack(
+        [b.tocsr() if sparse.issparse(b) else _compress(b, b.dtype) for b in blocks], format="csr"
+    )
     # scikit-learn's trees take 32-bit indices only.
     indices = (part.astype(np.int32, copy=False) for part in (joined.indices, joined.indptr))
     return sparse.csr_array((joined.data, *indices), shape=joined.shape)
+
+
+def _precision(dtypes: Iterable[Any]) -> str:
+    """Return float32 where any column is, since the user then finds it precise enough."""
+    is_narrow = any(dtype.kind == "f" and getattr(dtype, "itemsize", 8) <= 4 for dtype in dtypes)
+    return "float32" if is_narrow else "float64"
+
+
+def _compress(X: Matrix, dtype: Any) -> Matrix:
+    """Return `csr_array(X)`, in a fraction of its time and memory."""
+    parts = []
+    for batch in batches(len(X)):
+        block = np.ascontiguousarray(X[batch], dtype)
+        places = np.flatnonzero(block != 0)
+        rows, columns = np.divmod(places, X.shape[1])
+        counts = np.bincount(rows, minlength=len(block))
+        parts.append((block.take(places), columns.astype(np.int32), counts))
+    values, columns, counts = map(np.concatenate, zip(*parts, strict=True))
+    pointers = np.r_[0, counts.cumsum()].astype(np.int32 if len(values) < 2**31 else np.int64)
+    return sparse.csr_array((values, columns, pointers), shape=X.shape)
 
 
 def _as_numbers(column: pd.Series) -> Floats | None:
@@ -159,7 +194,7 @@ def _as_numbers(column: pd.Series) -> Floats | None:
         times[present] = column[present].to_numpy(f"{column.dtype.kind}8[us]").astype(np.int64)
         return times
     if column.dtype.kind in "biuf":
-        return column.to_numpy(np.float32 if column.dtype == np.float32 else float, na_value=np.nan)
+        return column.to_numpy(_precision([column.dtype]), na_value=np.nan)
     codes, texts = _distinct(column)
     try:
         return np.array([float(_NUMBERS.get(text, text)) for text in texts])[codes]
@@ -195,13 +230,10 @@ def _medians(numbers: Matrix) -> Floats:
     """Return the median of each column's finite values."""
     n_rows, n_columns = numbers.shape
     medians = np.zeros(n_columns)
-    numbers = numbers.tocsc() if sparse.issparse(numbers) else numbers
-    for j in np.flatnonzero(2 * (numbers != 0).sum(axis=0) >= n_rows):  # the others' is zero
-        if sparse.issparse(numbers):
-            column = numbers.data[numbers.indptr[j] : numbers.indptr[j + 1]]
-            column = np.pad(column, (0, n_rows - len(column)))
-        else:
-            column = numbers[:, j]
+    filled = np.flatnonzero(2 * count_filled(numbers) >= n_rows)  # the others' median is zero
+    by_column = numbers[:, filled].tocsc() if sparse.issparse(numbers) else None
+    for i, j in enumerate(filled):
+        column = numbers[:, j] if by_column is None else by_column[:, [i]].toarray()
         if (finite := np.isfinite(column)).any():
             medians[j] = np.median(column[finite])
     return medians

@@ -13,8 +13,8 @@ import pandas as pd
 
 from fairlearn_partial._inputs import Floats, Ints, Mask, preview
 from fairlearn_partial.groups.chance import estimate_chance
-from fairlearn_partial.groups.clues import MAX_CLASSES, Clues, gather_clues
-from fairlearn_partial.groups.features import one_hot, side_by_side, standardise
+from fairlearn_partial.groups.clues import MAX_CLASSES, as_clues, gather_clues
+from fairlearn_partial.groups.features import one_hot, side_by_side
 from fairlearn_partial.groups.model import N_FOLDS, GroupModel
 from fairlearn_partial.groups.names import MAX_GROUPS
 from fairlearn_partial.groups.outside import Outside
@@ -58,7 +58,7 @@ class Inference:
     def proba(self, counted: Mask | None) -> tuple[Floats, dict[str, float] | None]:
         """Return probabilities, before known rows overrule them, and their held-out quality."""
         pending = self.recorded.group < 0
-        proba: Floats = np.zeros((len(pending), len(self.recorded.cells)))
+        proba: Floats = np.broadcast_to(0.0, (len(pending), len(self.recorded.cells)))
         quality = None
 
         if self.outside is not None:
@@ -101,11 +101,13 @@ class Inference:
             return known.astype(float)
         if self.guessing == "shares" and promised is None:
             return np.full(len(known), known.mean())
-        clues = self._model.clues
+        clues = replace(self._model.clues, X=None)
         if self.outside is not None:
             proba = self.outside.mean
-            extra = np.column_stack([proba, proba.max(axis=1)])
-            clues = replace(clues, columns=side_by_side([_scaled(extra, clues), clues.columns]))
+            extra = as_clues(np.column_stack([proba, proba.max(axis=1)])).astype(
+                clues.columns.dtype
+            )
+            clues = replace(clues, columns=side_by_side([extra, clues.columns]))
         return estimate_chance(replace(self._model, clues=clues, classifier=None), known, promised)
 
     def spread(self) -> Floats | None:
@@ -119,20 +121,17 @@ class Inference:
     @cached_property
     def _model(self) -> GroupModel:
         clues = gather_clues(
-            self.X, self.y, self.strata, self.weights, self.recorded, self.group_model
+            self.X, self.y, self.strata, self.scores, self.weights, self.recorded, self.group_model
         )
-        if self.scores is not None:
-            extra = _scaled(self.scores, clues)
-            columns, context = (
-                side_by_side([block[:, :-1], extra, block[:, -1:]])
-                for block in (clues.columns, clues.context)
-            )
-            clues = replace(clues, columns=columns, context=context)
         return GroupModel(clues, self.group_model, self.rng, self.n_jobs)
 
     @cached_property
     def _teachers(self) -> Mask:
         return (self.recorded.group >= 0) & (self.weights > 0)
+
+    @property
+    def _strata(self) -> Ints:
+        return np.zeros(len(self.weights), int) if self.strata is None else self.strata
 
     @property
     def _has_enough_known(self) -> bool:
@@ -154,20 +153,19 @@ class Inference:
             self._check_labels_covered(needed)
         if self.guessing != "shares" and (counts >= MIN_KNOWN).sum() >= 2:
             return self._learn(self._teachers, self._column_hints())
-        return self._shares(self._teachers)[0], None
+        return self._shares(self._teachers)[0][self._strata], None
 
     def _shares(self, known: Mask) -> tuple[Floats, float]:
-        """Return the groups' shares in each row's stratum, and their leave-one-out log loss."""
-        strata = np.zeros(len(self.weights), int) if self.strata is None else self.strata
-        (rows, targets), weights = self._examples(known), self.weights[known]
-        weights = weights / weights.mean()
+        """Return the groups' shares in each stratum, and their leave-one-out log loss."""
+        strata, (rows, targets) = self._strata, self._examples(known)
+        weights = self.weights[known] / self.weights[known].mean()
         counts = one_hot(strata[rows], strata.max() + 1).T @ (weights[:, None] * targets)
         overall = counts.sum(axis=0) + 0.5
         counts += overall / overall.sum()  # one more row, which may be of any group
         totals = counts.sum(axis=1)
         own = counts[strata[rows], self.recorded.group[rows]]
         log_loss = -np.log((own - weights) / (totals[strata[rows]] - weights)).mean()
-        return (counts / totals[:, None])[strata], log_loss
+        return counts / totals[:, None], log_loss
 
     def _learn(self, known: Mask, hints: list[Floats]) -> tuple[Floats, dict[str, float] | None]:
         proba = self._predict(known, self.recorded.group, len(self.recorded.cells), hints)
@@ -175,7 +173,7 @@ class Inference:
         if self.guessing != "strict":
             shares, log_loss = self._shares(known)
             if log_loss < quality["log_loss"] + _GAIN_BEYOND_LUCK / known.sum():
-                return shares, None
+                return shares[self._strata], None
         return proba, quality
 
     def _predict(self, known: Mask, codes: Ints, n_codes: int, hints: list[Floats]) -> Floats:
@@ -191,8 +189,10 @@ class Inference:
         kept = np.minimum(_MAX_ROWS_TO_MEASURE / n_codes / np.maximum(counts, 1), 1)
         rows = rows[self.rng.random(len(rows)) < kept[codes[rows]]]
         shifted = [hint + np.log(kept) for hint in hints]
-        proba = self._model.predict(rows, np.eye(n_codes)[codes[rows]], shifted) / kept
-        return proba / proba.sum(axis=1, keepdims=True)
+        proba = self._model.predict(rows, np.eye(n_codes)[codes[rows]], shifted)
+        proba /= kept
+        proba /= proba.sum(axis=1, keepdims=True)
+        return proba
 
     def _can_recalibrate(self, outside: Outside) -> bool:
         known = self._teachers & outside.given
@@ -288,7 +288,3 @@ def _open_levels(recorded: Recorded, teachers: Mask) -> Iterator[tuple[int, int,
             is_whole = (cell == code).sum() == n_possible // len(recorded.levels[column])
             if not is_whole and n_known < _MIN_TO_RULE_OUT:
                 yield column, code, n_known
-
-
-def _scaled(columns: Floats, clues: Clues) -> Floats:
-    return standardise(columns).clip(-4, 4).astype(clues.context.dtype)

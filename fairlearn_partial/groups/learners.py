@@ -1,140 +1,125 @@
 """The learners whose opinions the group model pools.
 
-Each is fitted on some rows, and returns logits for others.
+Each takes some rows' clues, their groups and a seed, and returns a function from clues to logits.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import iadd
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.utils import gen_batches
+from sklearn import config_context
+from sklearn.tree import ExtraTreeRegressor
 
 from fairlearn_partial._inputs import Floats, Ints
 from fairlearn_partial._sampling import draw_groups
-from fairlearn_partial.groups.classifiers import (
-    class_proba,
-    for_model,
-    prepares_own_input,
-    seeded_clone,
-    take_rows,
-)
+from fairlearn_partial.groups.classifiers import class_proba, seeded_clone
 from fairlearn_partial.groups.clues import Clues
-from fairlearn_partial.groups.features import Matrix, side_by_side
+from fairlearn_partial.groups.features import Matrix, count_filled, side_by_side
 from fairlearn_partial.groups.softmax import fit_softmax
 
-_BATCH_ROWS = 50_000
+Opinion: TypeAlias = Callable[[Clues], Floats]
+Learner: TypeAlias = Callable[[Clues, Floats, int], Opinion]
+
+_N_TREES = 32
+_MAX_ROWS_PER_TREE = 4000
+_DENSE_FROM = 0.02  # the share of entries that are not zero
 
 
-@dataclass(frozen=True)
-class Lesson:
-    """What a learner is given.
-
-    Attributes
-    ----------
-    clues : Clues
-        The inputs, for every row.
-    hints : ndarray of shape (n_hints, n_rows, n_groups)
-        Logits from elsewhere, such as outside probabilities.
-    rows : ndarray
-        The rows to learn from.
-    targets : ndarray of shape (len(rows), n_groups)
-        Their groups, one-hot or as probabilities.
-    asked : ndarray
-        The rows to predict.
-    seed : int
-        Seeds the learner.
-    """
-
-    clues: Clues
-    hints: Floats
-    rows: Ints
-    targets: Floats
-    asked: Ints
-    seed: int
-
-    def features(self, rows: Ints) -> Matrix:
-        """Return the clues and hints as one matrix, whatever order the groups come in."""
-        hints = [hint[rows][:, np.argsort(hint[self.rows].mean(axis=0))] for hint in self.hints]
-        return side_by_side([self.clues.columns[rows][:, :-1], *hints])
-
-    def answer(self, predict: Callable[[Ints], Floats]) -> Floats:
-        """Predict the rows asked for, a batch at a time."""
-        batches = gen_batches(len(self.asked), _BATCH_ROWS)
-        return np.concatenate([predict(self.asked[batch]) for batch in batches])
-
-
-Learner: TypeAlias = Callable[[Lesson], Floats]
-
-
-def linear(prior_sd: float, lesson: Lesson) -> Floats:
+def linear(prior_sd: float, clues: Clues, targets: Floats, seed: int) -> Opinion:
     """Fit a softmax regression that shrinks the features, but hardly the context."""
-    columns, hints = lesson.clues.columns, lesson.hints
-    context_sd = lesson.clues.context_sd(hinted=len(hints) > 0)
-    sd = np.r_[np.full(columns.shape[1] - len(context_sd), prior_sd), context_sd]
-    features = columns[lesson.rows]
-    used = _used_columns(features)
-    predict = fit_softmax(
-        features[:, used],
-        sd[used],
-        hints[:, lesson.rows],
-        np.ones(len(hints)),
-        lesson.targets,
-        np.ones(len(lesson.rows)),
-    )
-    return lesson.answer(lambda rows: predict(columns[rows][:, used], hints[:, rows]))
+    context_sd, used = clues.context_sd, _used_columns(clues.columns)
+    sd = np.r_[np.full(clues.columns.shape[1] - len(context_sd), prior_sd), context_sd]
+    features, trust = _take_columns(clues.columns, used), [1.0] * len(clues.hints)
+    predict = fit_softmax(features, sd[used], targets, None, clues.hints, trust)
+    return lambda asked: predict(_take_columns(asked.columns, used), asked.hints)
 
 
-def trees(lesson: Lesson) -> Floats:
+def trees(clues: Clues, targets: Floats, seed: int) -> Opinion:
     """Fit extremely randomised trees, for what is not linear."""
-    features = lesson.features(lesson.rows)
+    read, shares = _reader(clues), targets.mean(axis=0)
+    features = read(clues)
     used = _used_columns(features)
     if len(used) == 0:
-        return np.zeros((len(lesson.asked), lesson.targets.shape[1]))
-    forest = ExtraTreesRegressor(
-        n_estimators=32,
-        min_samples_leaf=3,
-        max_features=min(1 + int(0.3 * len(used)), 64),
-        bootstrap=True,
-        max_samples=min(len(lesson.rows), 4000),
-        random_state=lesson.seed,
-    ).fit(features[:, used], lesson.targets)
-    proba = lesson.answer(lambda rows: forest.predict(lesson.features(rows)[:, used]))
-    return _evidence(proba, lesson.targets.mean(axis=0))
+        return lambda asked: np.zeros((len(asked.weights), len(shares)))
+    features = features[:, used].astype(np.float32)
+    if sparse.issparse(features):
+        # The same trees grow three times as fast on a dense matrix.
+        keep = clues.is_sparse or features.nnz < _DENSE_FROM * len(targets) * len(used)
+        features = features.tocsc() if keep else features.toarray()
+    forest, is_sparse = _grow(features, targets, seed), sparse.issparse(features)
+
+    def opinion(asked: Clues) -> Floats:
+        rows = _take_columns(read(asked), used).astype(np.float32, copy=False)
+        rows = rows.toarray() if sparse.issparse(rows) and not is_sparse else rows
+        votes = reduce(iadd, (tree.predict(rows) for tree in forest))
+        return _evidence(votes[..., 0] / len(forest), shares)
+
+    return opinion
 
 
-def custom(model: Any, lesson: Lesson) -> Floats:
+def custom(model: Any, clues: Clues, targets: Floats, seed: int) -> Opinion:
     """Fit the user's classifier."""
-    proba = fit_and_predict(model, class_proba, lesson)
-    return _evidence(proba, lesson.targets.mean(axis=0))
+    predict, shares = fit_classifier(model, class_proba, clues, targets, seed), targets.mean(axis=0)
+    return lambda asked: _evidence(predict(asked), shares)
 
 
 DEFAULT_LEARNERS: list[Learner] = [*(partial(linear, sd) for sd in (0.05, 0.25, 1.2)), trees]
 
 
-def fit_and_predict(model: Any, predict: Callable[[Any, Any], Floats], lesson: Lesson) -> Floats:
-    """Fit a copy of a classifier, and return `predict` of it, with groups on the last axis."""
-    X = lesson.clues.X.tocsr() if sparse.issparse(lesson.clues.X) else lesson.clues.X
+def fit_classifier(
+    model: Any, predict: Callable[[Any, Any], Floats], clues: Clues, targets: Floats, seed: int
+) -> Opinion:
+    """Fit a copy of a classifier, and return its `predict`, with groups on the last axis."""
+    read = _reader(clues)
 
-    def inputs(rows: Ints) -> Any:
-        return (
-            take_rows(X, rows) if prepares_own_input(model) else for_model(lesson.features(rows), X)
-        )
+    def inputs(rows: Clues) -> Any:
+        if rows.X is not None:
+            return rows.X
+        features = read(rows)
+        return features.toarray() if sparse.issparse(features) and not rows.is_sparse else features
 
     # A classifier needs one group a row. For one-hot targets this draw is that group.
-    drawn = draw_groups(lesson.targets, np.random.default_rng(lesson.seed))
-    seen, labels = np.unique(drawn, return_inverse=True)
-    fitted = seeded_clone(model, lesson.seed).fit(inputs(lesson.rows), labels)
-    proba = lesson.answer(lambda rows: predict(fitted, inputs(rows)))
-    return proba @ np.eye(lesson.targets.shape[1])[seen]
+    seen, labels = np.unique(draw_groups(targets, np.random.default_rng(seed)), return_inverse=True)
+    fitted, places = seeded_clone(model, seed).fit(inputs(clues), labels), np.eye(len(targets.T))
+    return lambda asked: predict(fitted, inputs(asked)) @ places[seen]
+
+
+def _reader(taught: Clues) -> Callable[[Clues], Matrix]:
+    """Return a function that joins columns and hints, whatever order the groups come in."""
+    orders = [np.argsort(hint.mean(axis=0)) for hint in taught.hints]
+    return lambda clues: side_by_side(
+        [clues.columns[:, :-1], *map(_take_columns, clues.hints, orders)]
+    )
+
+
+def _grow(features: Matrix, targets: Floats, seed: int) -> list[Any]:
+    """Return the trees of `ExtraTreesRegressor`, whose checks cost more than small trees do."""
+    (n_rows, n_columns), state, forest = features.shape, np.random.RandomState(seed), []
+    tree = ExtraTreeRegressor(
+        min_samples_leaf=3, max_features=min(1 + int(0.3 * n_columns), 64), random_state=state
+    )
+    with config_context(skip_parameter_validation=True):
+        for own_seed in state.randint(2**31 - 1, size=_N_TREES):
+            state.seed(own_seed)
+            sample = state.randint(n_rows, size=min(n_rows, _MAX_ROWS_PER_TREE))
+            state.seed(own_seed)
+            tree.fit(features, targets, np.bincount(sample, minlength=n_rows), check_input=False)
+            forest.append(tree.tree_)
+    return forest
 
 
 def _used_columns(features: Matrix) -> Ints:
     """Return the columns that are not all zero, the only ones a model can learn from."""
-    return np.flatnonzero((features != 0).sum(axis=0))
+    return np.flatnonzero(count_filled(features))
+
+
+def _take_columns(features: Matrix, columns: Ints) -> Matrix:
+    return (
+        features if np.array_equal(columns, np.arange(features.shape[1])) else features[:, columns]
+    )
 
 
 def _evidence(proba: Floats, shares: Floats) -> Floats:

@@ -132,6 +132,7 @@ def read_membership(
         proba, _ = testable.proba(counted)
         filled = _restrict(proba, allowed)
     set_aside = testable.outside is not outside
+    proba = proba[known]  # lets go of the rest
     held_out, chance = _as_if_unknown(proba, filled, testable.chance(promised), recorded, allowed)
     return replace(membership, held_out=held_out, chance=chance, set_aside=set_aside)
 
@@ -179,8 +180,8 @@ def _as_if_unknown(
 ) -> tuple[Floats, Floats]:
     """Return `held_out` and `chance`, with known rows' columns hidden as other rows' are.
 
-    A known row stands only for incomplete rows whose recorded columns agree with its own. If few
-    people of one race give their sex, those who do must stand for many.
+    `proba` is for the known rows. Each stands only for incomplete rows whose recorded columns agree
+    with its own. If few people of one race give their sex, those who do must stand for many.
     """
     known = recorded.group >= 0
     if known.all() or not known.any():
@@ -192,7 +193,7 @@ def _as_if_unknown(
         alike = replace(recorded, codes=np.where(pattern, recorded.cells, -1)).allowed()
         demand = allowed[(shown == pattern).all(axis=1)].sum(axis=0) / (~known).sum() + 1e-12
         factor = demand * supply.sum() / np.where(alike @ supply > 0, alike @ supply, supply.mean())
-        guessed += factor[group, None] * _restrict(proba[known], alike[group])
+        guessed += factor[group, None] * _restrict(proba, alike[group])
         need += factor
     held_out = filled.copy()
     held_out[known] = guessed / need[group, None]
@@ -202,5 +203,6 @@ def _as_if_unknown(
 def _restrict(proba: Floats, allowed: Mask) -> Floats:
     """Condition probabilities on what is recorded, which wins where the two conflict."""
     proba = proba * allowed
-    proba = np.where(np.einsum("...k->...", proba)[..., None] > 0, proba, allowed)
-    return proba / np.einsum("...k->...", proba)[..., None]
+    np.copyto(proba, allowed, where=np.einsum("...k->...", proba)[..., None] == 0)
+    proba /= np.einsum("...k->...", proba)[..., None]
+    return proba

@@ -1,19 +1,25 @@
 """The group model: cross-fit some learners, then pool and calibrate them on held-out rows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from fairlearn_partial._inputs import Floats, Ints
 from fairlearn_partial._parallel import run_all
 from fairlearn_partial.groups.bagging import BaggedGroupClassifier
 from fairlearn_partial.groups.clues import Clues
-from fairlearn_partial.groups.learners import DEFAULT_LEARNERS, Lesson, custom, fit_and_predict
-from fairlearn_partial.groups.softmax import fit_softmax
+from fairlearn_partial.groups.features import Matrix, batches
+from fairlearn_partial.groups.learners import (
+    DEFAULT_LEARNERS,
+    Learner,
+    Opinion,
+    custom,
+    fit_classifier,
+)
+from fairlearn_partial.groups.softmax import Opinions, fit_softmax, softmax
 
 N_FOLDS = 5
 _MAX_ROWS_PER_GROUP = 10_000
@@ -46,79 +52,95 @@ class GroupModel:
         The other rows do not get the mean of the folds' models. That mean is less noisy than the
         models which the pool was calibrated on, so it would come out underconfident.
         """
-        context, weights = self.clues.context, self.clues.weights
-        rows, targets, rank = self._shuffle(rows, targets, hints)
-        fold = np.full(len(weights), N_FOLDS)
-        fold[rows] = np.arange(len(rows)) % N_FOLDS
-        splits = [(fold[rows] != f, np.flatnonzero(fold == f)) for f in np.unique(fold)]
+        clues = replace(self.clues, hints=hints)
+        rows, targets, rank = self._shuffle(clues, rows, targets)
+        fold = np.arange(len(rows)) % N_FOLDS
+        # The last split, if there are other rows, holds none of these out.
+        splits = [fold == f for f in [*np.unique(fold), *[-1] * (len(rows) < len(clues.weights))]]
 
         # Past this many rows the default learners gain little. The pool sees all rows, and its
         # intercept undoes the change in the groups' shares.
         taught = (rank < _MAX_ROWS_PER_GROUP) | (self.classifier is not None)
-        stacked = np.reshape(hints, (len(hints), len(weights), targets.shape[1]))
-        lessons = [
-            self._lesson(stacked, rows[train & taught], targets[train & taught], asked)
-            for train, asked in splits
-        ]
-        opinions = self._opinions(lessons, stacked)
+        panels = self._fit(clues, [(rows[taught & ~out], targets[taught & ~out]) for out in splits])
+        opinions = np.empty((len(self._learners) + len(hints), *targets.shape))
+        for out, panel in zip(splits, panels, strict=True):
+            if out.any():
+                opinions[:, out] = _ask(panel, clues.take(rows[out]))
 
-        # Until the known rows say otherwise, trust the hints alone, or the learners equally.
-        n_learners = len(opinions) - len(hints)
-        trust = np.r_[np.full(n_learners, 0 if hints else 1 / n_learners), np.ones(len(hints))]
-        sd, trust_sd = self.clues.context_sd(hinted=bool(hints)), 0.3 if hints else 1.0
-        proba = np.empty(opinions.shape[1:])
-        for train, asked in splits:
-            seen = rows[train]
-            scaled = weights[seen] / weights[seen].mean()
-            pool = fit_softmax(
-                context[seen], sd, opinions[:, seen], trust, targets[train], scaled, trust_sd
-            )
-            proba[asked] = softmax(pool(context[asked], opinions[:, asked]), axis=1)
+        proba = np.empty((len(clues.weights), targets.shape[1]))
+        for out in splits:
+            pool = _fit_pool(clues, rows[~out], opinions[:, ~out], targets[~out])
+            if out.any():
+                proba[rows[out]] = softmax(pool(clues.context[rows[out]], opinions[:, out]))
+        others = np.delete(np.arange(len(proba)), rows)
+        for batch in batches(len(others)):
+            asked = clues.take(others[batch])
+            proba[others[batch]] = softmax(pool(asked.context, _ask(panel, asked)))
         return proba
 
     def spread(self, rows: Ints, targets: Floats) -> Floats:
         """Return the probabilities of an ensemble's members, of shape (n, M, K)."""
-        ensemble = self.classifier
+        ensemble, clues = self.classifier, self.clues
         if not hasattr(ensemble, "predict_member_proba"):
             ensemble = BaggedGroupClassifier(self.classifier, n_jobs=self.n_jobs)
-        rows, targets, _ = self._shuffle(rows, targets, [])
-        everyone = np.arange(len(self.clues.weights))
-        lesson = self._lesson(
-            np.empty((0, len(everyone), targets.shape[1])), rows, targets, everyone
+        rows, targets, _ = self._shuffle(clues, rows, targets)
+        predict = fit_classifier(ensemble, _member_proba, clues.take(rows), targets, self._seed())
+        everyone = np.arange(len(clues.weights))
+        return np.concatenate([predict(clues.take(everyone[b])) for b in batches(len(everyone))])
+
+    @property
+    def _learners(self) -> list[Learner]:
+        return DEFAULT_LEARNERS if self.classifier is None else [partial(custom, self.classifier)]
+
+    def _fit(self, clues: Clues, lessons: list[tuple[Ints, Floats]]) -> Iterator[list[Opinion]]:
+        """Yield the fitted learners for each set of rows and their groups."""
+        seeds = [self._seed() for _ in lessons]
+        given = ((clues.take(rows), targets) for rows, targets in lessons)
+        jobs = (
+            partial(learner, *lesson, seed)
+            for lesson, seed in zip(given, seeds, strict=True)
+            for learner in self._learners
         )
-        return fit_and_predict(ensemble, lambda model, X: model.predict_member_proba(X), lesson)
+        return map(list, zip(*[run_all(jobs, self.n_jobs)] * len(self._learners), strict=True))
 
-    def _opinions(self, lessons: list[Lesson], hints: Floats) -> Floats:
-        """Return each learner's logits for every row, then the hints."""
-        learners = (
-            DEFAULT_LEARNERS if self.classifier is None else [partial(custom, self.classifier)]
-        )
-        jobs = list(product(range(len(learners)), lessons))
-        results = run_all((partial(learners[j], lesson) for j, lesson in jobs), self.n_jobs)
-        opinions = np.empty((len(learners) + len(hints), *hints.shape[1:]))
-        opinions[len(learners) :] = hints
-        for (j, lesson), logits in zip(jobs, results, strict=True):
-            opinions[j, lesson.asked] = logits
-        return opinions
+    def _seed(self) -> int:
+        return int(self.rng.integers(2**31 - 1))
 
-    def _lesson(self, hints: Floats, rows: Ints, targets: Floats, asked: Ints) -> Lesson:
-        return Lesson(self.clues, hints, rows, targets, asked, int(self.rng.integers(2**31 - 1)))
-
-    def _shuffle(
-        self, rows: Ints, targets: Floats, hints: list[Floats]
-    ) -> tuple[Ints, Floats, Ints]:
+    def _shuffle(self, clues: Clues, rows: Ints, targets: Floats) -> tuple[Ints, Floats, Ints]:
         """Order rows by group, at random within each, and number them within each.
 
         Rows are first sorted by what they hold, so that neither their position nor their group's
         name changes the folds. The shuffle after that must be a true one: identical rows dealt
         evenly over the folds would make each fold a copy of the others.
         """
-        columns = self.clues.columns
-        content = columns[rows] @ self.rng.normal(size=columns.shape[1]) + self.clues.weights[rows]
-        content += targets.max(axis=1) + sum(hint[rows].max(axis=1) for hint in hints)
+        columns = clues.columns
+        content = columns[rows] @ self.rng.normal(size=columns.shape[1]) + clues.weights[rows]
+        content += targets.max(axis=1) + sum(hint[rows].max(axis=1) for hint in clues.hints)
         group = targets.argmax(axis=1)
         group = np.argsort(np.argsort(np.bincount(group, weights=content)))[group]
         order = np.lexsort([content, group])
         group = group[order]
         order = order[np.lexsort([self.rng.random(len(rows)), group])]
         return rows[order], targets[order], np.arange(len(rows)) - np.searchsorted(group, group)
+
+
+def _ask(panel: list[Opinion], clues: Clues) -> list[Floats]:
+    """Return each learner's logits, then the hints."""
+    return [*(opinion(clues) for opinion in panel), *clues.hints]
+
+
+def _fit_pool(
+    clues: Clues, rows: Ints, opinions: Floats, targets: Floats
+) -> Callable[[Matrix, Opinions], Floats]:
+    """Weigh the opinions, and refit the context."""
+    # Until the known rows say otherwise, trust the hints alone, or the learners equally.
+    n_hints, n_learners = len(clues.hints), len(opinions) - len(clues.hints)
+    trust = [0 if n_hints else 1 / n_learners] * n_learners + [1.0] * n_hints
+    weights, trust_sd = clues.weights[rows] / clues.weights[rows].mean(), 0.3 if n_hints else 1.0
+    return fit_softmax(
+        clues.context[rows], clues.context_sd, targets, weights, opinions, trust, trust_sd
+    )
+
+
+def _member_proba(ensemble: Any, X: Any) -> Floats:
+    return ensemble.predict_member_proba(X)

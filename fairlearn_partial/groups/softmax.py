@@ -1,25 +1,29 @@
 """Penalised softmax regression that can also pool other models' opinions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from operator import mul
+from typing import TypeAlias
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 from scipy.linalg import get_blas_funcs
 from scipy.optimize import Bounds, minimize
 
 from fairlearn_partial._inputs import Floats
 from fairlearn_partial.groups.features import Matrix
 
+Opinions: TypeAlias = Sequence[Floats] | Floats
+
 
 def fit_softmax(
     features: Matrix,
     prior_sd: Floats,
-    opinions: Floats,
-    trust: Floats,
     targets: Floats,
-    weights: Floats,
+    weights: Floats | None = None,
+    opinions: Opinions = (),
+    trust: Sequence[float] = (),
     trust_sd: float = 1.0,
-) -> Callable[[Matrix, Floats], Floats]:
+) -> Callable[[Matrix, Opinions], Floats]:
     """Fit ``logits = features @ coef + pool @ opinions``, and return the function that gives them.
 
     Unlike `LogisticRegression`, this takes soft targets, classes with no rows, a penalty for each
@@ -31,23 +35,25 @@ def fit_softmax(
         Includes the column of ones, if there is to be an intercept.
     prior_sd : ndarray of shape (n_features,)
         The standard deviation of each feature's normal prior.
-    opinions : ndarray of shape (n_opinions, n_rows, n_classes)
-        Logits from elsewhere.
-    trust : ndarray of shape (n_opinions,)
-        The prior mean of each opinion's weight.
     targets : ndarray of shape (n_rows, n_classes)
         Rows sum to one.
-    weights : ndarray of shape (n_rows,)
+    weights : ndarray of shape (n_rows,) or None
         The weight of each row.
+    opinions : list of ndarray of shape (n_rows, n_classes)
+        Logits from elsewhere.
+    trust : list of float
+        The prior mean of each opinion's weight.
     trust_sd : float
         The prior standard deviation of each opinion's weight.
     """
-    n_pooled, n_rows, n_classes = opinions.shape
+    n_pooled, (n_rows, n_classes) = len(opinions), targets.shape
+    weights = np.ones(n_rows) if weights is None else weights
     # Classes run along the first axis, where numpy reduces a short one fastest.
-    votes = opinions.transpose(0, 2, 1).copy()
+    votes = np.array([opinion.T for opinion in opinions]).reshape(n_pooled, n_classes, n_rows)
     votes -= votes.mean(axis=1, keepdims=True)
     wanted = np.ascontiguousarray(targets.T) * weights
-    transposed = features.T if sparse.issparse(features) else np.asfortranarray(features.T)
+    features = features if sparse.issparse(features) else np.ascontiguousarray(features)
+    transposed = features.T
 
     start = np.r_[trust, np.zeros(len(prior_sd) * n_classes)]
     precision = np.r_[np.full(n_pooled, trust_sd), np.repeat(prior_sd, n_classes)] ** -2.0
@@ -60,8 +66,9 @@ def fit_softmax(
 
     def objective(scaled: Floats) -> tuple[float, Floats]:
         pool, coef = split(scaled)
-        logits = _pooled(pool, votes)
-        logits += _product(transposed, coef, transpose=True).T
+        logits = _product(features, coef).T.astype(float, order="C")
+        if n_pooled:
+            logits += np.einsum("j,jkn->kn", pool, votes)
         logits -= logits.max(axis=0)
         residual = np.exp(logits)
         total = residual.sum(axis=0)
@@ -70,10 +77,10 @@ def fit_softmax(
         shift = step * scaled
         loss = (weights * np.log(total)).sum() - np.einsum("kn,kn->", wanted, logits)
         by_coef = _product(transposed, residual.T.astype(features.dtype, copy=False))
-        gradient = np.r_[np.einsum("jkn,kn->j", votes, residual), by_coef.ravel()]
+        gradient = np.concatenate([np.einsum("jkn,kn->j", votes, residual), by_coef.ravel()])
         return loss + (precision * shift**2).sum() / 2, step * (gradient + precision * shift)
 
-    lowest = np.r_[-trust / step[:n_pooled], np.full(len(step) - n_pooled, -np.inf)]
+    lowest = np.r_[-start[:n_pooled] / step[:n_pooled], np.full(len(step) - n_pooled, -np.inf)]
     result = minimize(
         objective,
         np.zeros(len(step)),
@@ -84,20 +91,24 @@ def fit_softmax(
         options={"gtol": 0.01 * max(1, np.sqrt(n_rows / 1000)), "maxiter": 300},
     )
     pool, coef = split(result.x)
-    return lambda features, opinions: features @ coef + _pooled(pool, opinions)
+    return lambda features, opinions: sum(map(mul, pool, opinions), (features @ coef).astype(float))
 
 
-def _pooled(pool: Floats, opinions: Floats) -> Floats:
-    """Return a weighted sum of opinions. Given none, einsum would multiply stray memory by 0."""
-    return np.einsum("j,j...->...", pool, opinions) if len(pool) else np.zeros(opinions.shape[1:])
+def softmax(logits: Floats) -> Floats:
+    """Return each row's probabilities, reducing along the axis on which numpy is fastest."""
+    return special.softmax(np.ascontiguousarray(logits.T), axis=0).T
 
 
-def _product(left: Matrix, right: Floats, *, transpose: bool = False) -> Floats:
-    """Multiply with scipy's BLAS, which the optimiser uses too.
+def _product(left: Matrix, right: Floats) -> Floats:
+    """Multiply by a matrix whose rows sum to zero.
 
-    numpy ships its own. Taking turns between the two makes their threads fight for the cores, at
-    up to ten times the cost.
+    This uses scipy's BLAS, as the optimiser does. numpy ships its own, and taking turns between the
+    two makes their threads fight for the cores, at up to ten times the cost.
     """
+    if sparse.issparse(left) and right.shape[1] == 2:
+        second = left @ right[:, 1]
+        return np.array([-second, second]).T
     if sparse.issparse(left):
-        return (left.T if transpose else left) @ right
-    return get_blas_funcs("gemm", [left])(1.0, left, right, trans_a=transpose)
+        return left @ right
+    flip = not left.flags.f_contiguous
+    return get_blas_funcs("gemm", [left])(1.0, left.T if flip else left, right, trans_a=flip)
