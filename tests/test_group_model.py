@@ -12,7 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit, logit, softmax
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -25,6 +29,7 @@ from sklearn.svm import LinearSVC
 
 import fairlearn_partial as fp
 from fairlearn_partial.datasets import hide_groups, make_grouped
+from fairlearn_partial.groups import clues, features, learners
 from fairlearn_partial.groups.softmax import fit_softmax
 
 
@@ -49,12 +54,10 @@ def test_softmax_agrees_with_scikit_learn():
     data = make_grouped(300, n_groups=3, random_state=0)
     targets = pd.get_dummies(data.sensitive_features).to_numpy(float)
     weights = 1.0 + data.y
-    predict = fit_softmax(data.X, np.full(5, 0.5), targets, weights)
-    reference = LogisticRegression(C=0.25, fit_intercept=False, tol=1e-8)
+    predict = fit_softmax(data.X, np.r_[np.full(5, 0.5), 1e3], targets, weights)
+    reference = LogisticRegression(C=0.25, tol=1e-8)
     reference.fit(data.X, data.sensitive_features, weights)
-    assert_allclose(
-        softmax(predict(data.X, []), 1), reference.predict_proba(data.X), atol=1e-3
-    )
+    assert_allclose(softmax(predict(data.X, []), 1), reference.predict_proba(data.X), atol=1e-3)
 
 
 @pytest.mark.parametrize("n_groups", [2, 5])
@@ -310,3 +313,48 @@ def test_parallel_equals_serial_and_global_state_is_untouched(data):
     assert_allclose(estimate(data, n_jobs=2), estimate(data), atol=1e-8)
     estimate(data, random_state=None, group_model=RandomForestClassifier(3))
     np.testing.assert_equal(np.random.get_state()[1:3], before)  # noqa: NPY002
+
+
+@pytest.mark.parametrize("density", [0.1, 1])
+def test_batches_change_nothing(data, monkeypatch, density):
+    X = pd.DataFrame(np.c_[data.X, np.eye(40)[np.arange(1500) % 40][:, : 40 * (density < 1)]])
+    X = X.assign(whole=np.arange(1500) % 3).rename(columns=str)
+
+    def figures():
+        report = fp.audit(data.y, data.X[:, 0] > 0, X=X, sensitive_features=data.recorded)
+        return np.r_[estimate(data, X).to_numpy().ravel(), report.by_group.to_numpy().ravel()]
+
+    whole = figures()
+    monkeypatch.setattr(features, "_BATCH_ROWS", 170)
+    assert_allclose(figures(), whole, atol=1e-6)
+
+
+def test_the_score_of_many_rows_comes_from_a_sample_in_any_order(data, monkeypatch):
+    monkeypatch.setattr(clues, "_MAX_ROWS_TO_SCORE", 700)
+    proba, groups = estimate(data), data.recorded[::-1]
+    backwards = fp.estimate_group_proba(data.X[::-1], data.y[::-1], sensitive_features=groups)
+    assert_allclose(backwards[::-1], proba, atol=1e-6)
+    assert distance(proba, data) < 0.06
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        sparse.csr_array,
+        np.asarray,
+        pl.DataFrame,
+        lambda X: pd.DataFrame(X).assign(whole=1),
+        lambda X: pd.DataFrame(X).assign(whole=1, text="a"),
+    ],
+)
+def test_float32_stays_float32(data, convert):
+    X = convert(data.X.astype(np.float32))
+    found = clues.gather_clues(X, pd.Series(data.y), data.y, data.X, np.ones(1500), None, None)
+    assert found.columns.dtype == np.float32
+
+
+def test_the_trees_are_those_of_scikit_learn(data):
+    X, targets = data.X.astype(np.float32), data.group_proba.to_numpy()
+    forest = ExtraTreesRegressor(32, min_samples_leaf=3, max_features=2, bootstrap=True)
+    own = np.mean([tree.predict(X)[..., 0] for tree in learners._grow(X, targets, 7)], axis=0)
+    assert_allclose(own, forest.set_params(random_state=7).fit(X, targets).predict(X))

@@ -102,7 +102,8 @@ def _lean(
     if X is not None:
         check_length(len(groups), count_rows(X), "sensitive_features")
         features = FeatureEncoder().fit_transform(X)
-        lean += standardise(rankdata(features @ rng.normal(size=features.shape[1])))
+        direction = rng.normal(size=features.shape[1]).astype(features.dtype)
+        lean += standardise(rankdata(features @ direction))
     if y is not None:
         lean += standardise(read_column(y, len(groups), "y").rank().to_numpy(float))
     return lean

@@ -5,7 +5,8 @@ from scipy import stats
 from scipy.special import expit, logit
 
 from fairlearn_partial._inputs import Floats, Mask
-from fairlearn_partial.groups.features import Matrix, batches
+from fairlearn_partial.groups.clues import Clues
+from fairlearn_partial.groups.features import batches
 from fairlearn_partial.groups.model import N_FOLDS, GroupModel
 
 _FALSE_ALARMS = 0.02
@@ -20,7 +21,7 @@ def estimate_chance(model: GroupModel, known: Mask, promised: Floats | None) -> 
     """
     n_rows, n_rarer = len(known), min(known.sum(), (~known).sum())
     expected = np.full(n_rows, known.mean()) if promised is None else promised
-    if n_rarer < N_FOLDS or _fits(model.clues.columns, known, expected):
+    if n_rarer < N_FOLDS or _fits(model.clues, known, expected):
         return expected
 
     sides = [np.flatnonzero(side) for side in (~known, known)]
@@ -36,18 +37,19 @@ def estimate_chance(model: GroupModel, known: Mask, promised: Floats | None) -> 
     return np.maximum(expit(logit(proba) - shift), 1 / n_rows)
 
 
-def _fits(columns: Matrix, known: Mask, chance: Floats) -> bool:
+def _fits(clues: Clues, known: Mask, chance: Floats) -> bool:
     """Return whether each column, and its square, is as large among known rows as expected."""
     if (chance[~known] == 1).any():
         return False
     surprise, noise = known - chance, chance * (1 - chance)
     total, scores = max(noise.sum(), 1e-9), [np.array([surprise.sum()]) / np.sqrt(noise.sum() + 1)]
     # The sums of each column's 1st, 2nd, 4th and 8th power, weighted by noise and by surprise.
-    sums = np.zeros((4, 2, columns.shape[1]))
+    sums = np.zeros((4, 2, clues.features.shape[1] + clues.context.shape[1]))
     for batch in batches(len(known)):
-        power = columns[batch].astype(float)
+        power = clues.take(batch).columns
+        factors = np.array([noise[batch], surprise[batch]], dtype=power.dtype)
         for sum_ in sums:
-            sum_ += noise[batch] @ power, surprise[batch] @ power
+            sum_ += factors @ power
             power = power**2
     for (first, seen), (second, _), (fourth, _) in (sums[:3], sums[1:]):
         mean = first / total

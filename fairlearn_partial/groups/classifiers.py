@@ -32,7 +32,7 @@ def seeded_clone(model: Any, seed: int, *, replace: bool = False) -> Any:
     return clone(model).set_params(**seeds)
 
 
-def take_rows(X: Any, rows: Ints) -> Any:
+def take_rows(X: Any, rows: Ints | slice) -> Any:
     """Return rows of any X, by position."""
     return X.tocsr()[rows] if sparse.issparse(X) else _safe_indexing(X, rows)
 

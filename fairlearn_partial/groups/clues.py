@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,12 +40,11 @@ class Clues:
         The features as the user gave them, for a model that prepares its own input.
     is_sparse : bool
         Whether those are sparse. If so, nothing that comes of them is made dense.
-    columns : ndarray or sparse array
-        The encoded features, then the context.
+    features : ndarray or sparse array
+        X, encoded.
     context : ndarray or sparse array
-        The label, the task's score, the control stratum, and a last column of ones. A fairness
-        gap is wrong in proportion to the group model's error along these columns, so they are
-        hardly penalised.
+        The label, the task's score and the control stratum. A fairness gap is wrong in proportion
+        to the group model's error along these columns, so they are hardly penalised.
     weights : ndarray
         The weight of each row.
     hints : list of ndarray of shape (n_rows, n_groups)
@@ -53,29 +53,31 @@ class Clues:
 
     X: Any
     is_sparse: bool
-    columns: Matrix
+    features: Matrix
     context: Matrix
     weights: Floats
     hints: Sequence[Floats] = ()
 
-    def take(self, rows: Ints) -> "Clues":
+    def take(self, rows: Ints | slice) -> "Clues":
         """Return the clues of some rows."""
         X = None if self.X is None else take_rows(self.X, rows)
-        columns, context, hints = (
-            self.columns[rows],
-            self.context[rows],
-            [h[rows] for h in self.hints],
-        )
-        return Clues(X, self.is_sparse, columns, context, self.weights[rows], hints)
+        rest = self.features[rows], self.context[rows], self.weights[rows]
+        return Clues(X, self.is_sparse, *rest, [hint[rows] for hint in self.hints])
+
+    @cached_property
+    def columns(self) -> Matrix:
+        """The features, then the context. This is a copy, so take some rows first."""
+        is_mixed = sparse.issparse(self.context) and not sparse.issparse(self.features)
+        return side_by_side([self.features, self.context.toarray() if is_mixed else self.context])
 
     @property
     def context_sd(self) -> Floats:
-        """The prior standard deviation of each context column's coefficient.
+        """The prior standard deviation of each context column's coefficient, then the intercept's.
 
         It is smaller where the model only has to correct probabilities from elsewhere.
         """
         slope, intercept = (0.25, 0.7) if self.hints else (1.0, _INTERCEPT_SD)
-        return np.r_[np.full(self.context.shape[1] - 1, slope), intercept]
+        return np.r_[np.full(self.context.shape[1], slope), intercept]
 
 
 def gather_clues(
@@ -102,17 +104,16 @@ def gather_clues(
             )
         features = features[:, np.flatnonzero(~copies)]
 
-    blocks: list[Matrix] = []
+    blocks: list[Matrix] = [np.empty((len(weights), 0))]
     if y is not None:
         blocks.append(standardise(_label_and_score(features, y)))
     if strata is not None:
         blocks.append(2.0 * one_hot(strata, strata.max() + 1))
     if scores is not None:
         blocks.append(as_clues(scores))
-    blocks.append(np.ones((len(weights), 1)))
     context = side_by_side([block.astype(features.dtype) for block in blocks])
     own = None if not has_own_input else X.tocsr() if sparse.issparse(X) else X
-    return Clues(own, sparse.issparse(X), side_by_side([features, context]), context, weights)
+    return Clues(own, sparse.issparse(X), features, context, weights)
 
 
 def as_clues(numbers: Floats) -> Floats:
@@ -130,21 +131,15 @@ def _label_and_score(features: Matrix, y: pd.Series) -> Floats:
         )
     if y.dtype.kind not in "biuf":
         check_label_spellings(classes.tolist(), "y")
-
-    def inputs(rows: Ints) -> Matrix:
-        return side_by_side([features[rows], np.ones((len(rows), 1), dtype=features.dtype)])
-
-    everyone = np.arange(len(y))
-    rows = everyone if len(y) <= _MAX_ROWS_TO_SCORE else _evenly(features, codes)
+    rows = slice(None) if len(y) <= _MAX_ROWS_TO_SCORE else _evenly(features, codes)
     if len(classes) > MAX_CLASSES or (len(classes) > 2 and y.dtype.kind == "f"):
         ranks = stats.norm.ppf((y.rank().to_numpy(float) - 0.5) / len(y))
-        ridge = Ridge(solver="lsqr").fit(inputs(rows), ranks[rows].astype(features.dtype))
-        return np.column_stack([ranks, features @ ridge.coef_[:-1] + ridge.intercept_])
+        ridge = Ridge(solver="lsqr").fit(features[rows], ranks[rows].astype(features.dtype))
+        return np.column_stack([ranks, ridge.predict(features)])
 
     targets = np.eye(len(classes), dtype=np.float32)[codes]
     prior_sd = np.r_[np.full(features.shape[1], 0.7), _INTERCEPT_SD]
-    predict = fit_softmax(inputs(rows), prior_sd, targets[rows])
-    logits = np.concatenate([predict(inputs(everyone[b]), []) for b in batches(len(y))])
+    logits = fit_softmax(features[rows], prior_sd, targets[rows])(features, [])
     score = logits.clip(-2.5, 2.5)  # They sum to zero in each row.
     first = 1 if len(classes) == 2 else 0  # with two classes, one mirrors the other
     return np.hstack([targets[:, first:], score[:, first:]])

@@ -1,14 +1,13 @@
 """Turn any X into numbers on one scale, for the group models."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import reduce
-from operator import add
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.utils import _safe_indexing
 
 from fairlearn_partial._inputs import Floats, Ints, as_frame, is_documents
 
@@ -17,7 +16,7 @@ Matrix: TypeAlias = Any  # a two-dimensional ndarray or sparse array
 _MAX_LEVELS = 1000
 _MIN_LEVEL_ROWS = 3
 _FEW_ROWS = 50
-_BATCH_ROWS = 20_000
+_BATCH_ROWS = 10_000
 _CLIP = 6.0
 _NUMBERS = {"": "nan", "False": "0", "True": "1"}
 
@@ -53,8 +52,7 @@ class FeatureEncoder:
         self.centre_ = _medians(numbers)
         centred, holes = self._centre(numbers)
         self.has_holes_ = np.flatnonzero(holes.sum(axis=0))
-        parts = (abs(centred[batch]).astype(float) for batch in batches(centred.shape[0]))
-        distance, n_apart = sum(part.sum(axis=0) for part in parts), count_filled(centred)
+        distance, n_apart = column_sums(centred, abs), count_filled(centred)
         self.scale_ = np.where(n_apart > 0, distance / np.maximum(n_apart, 1), 1)
         return self._assemble(centred, holes, text)
 
@@ -68,7 +66,7 @@ class FeatureEncoder:
         text, is_table = [], self.is_text_ is not None and not sparse.issparse(X)
         if is_table and self.dtype_ is not None:
             with suppress(TypeError, ValueError):  # the columns then say what is wrong
-                X, is_table = np.asarray(X, dtype=self.dtype_), False
+                X, is_table = _as_array(X, self.dtype_), False
         if is_table and self.is_text_ is not None:
             frame, columns = as_frame(X, "X"), []
             for (label, column), is_text in zip(frame.items(), self.is_text_, strict=True):
@@ -92,7 +90,8 @@ class FeatureEncoder:
         """Return the distances from the medians, 0 where missing, and where that is."""
         centred = minus_row(numbers, self.centre_)
         if not sparse.issparse(centred):
-            holes = ~np.isfinite(centred)
+            holes = np.isfinite(centred)
+            np.logical_not(holes, out=holes)
             centred[holes] = 0
             return centred, holes
         holes = centred.astype(bool)
@@ -119,9 +118,17 @@ def batches(n_rows: int) -> list[slice]:
     return [slice(start, start + _BATCH_ROWS) for start in range(0, n_rows, _BATCH_ROWS)]
 
 
-def count_filled(matrix: Matrix) -> Ints:
+def column_sums(matrix: Matrix, of: Callable[[Matrix], Matrix]) -> Floats:
+    """Return the sum in each column of a function of the entries, which keeps zeros zero."""
+    sums = np.zeros(matrix.shape[1])
+    for rows in batches(matrix.shape[0]):
+        sums += of(matrix[rows]).sum(axis=0, dtype=float)
+    return sums
+
+
+def count_filled(matrix: Matrix) -> Floats:
     """Return the number of entries in each column that are not zero."""
-    return reduce(add, ((matrix[rows] != 0).sum(axis=0) for rows in batches(matrix.shape[0])))
+    return column_sums(matrix, lambda block: block != 0)
 
 
 def one_hot(codes: Ints, width: int) -> Matrix:
@@ -152,8 +159,6 @@ def standardise(columns: Floats) -> Floats:
 
 def side_by_side(blocks: Sequence[Matrix]) -> Matrix:
     """Join blocks of columns; the result is sparse if any of them is."""
-    if len(blocks) == 1 and not sparse.issparse(blocks[0]):
-        return blocks[0]
     if not any(map(sparse.issparse, blocks)):
         return np.hstack(blocks)
     joined = sparse.hstack(
@@ -168,6 +173,16 @@ def _precision(dtypes: Iterable[Any]) -> str:
     """Return float32 where any column is, since the user then finds it precise enough."""
     is_narrow = any(dtype.kind == "f" and getattr(dtype, "itemsize", 8) <= 4 for dtype in dtypes)
     return "float32" if is_narrow else "float64"
+
+
+def _as_array(frame: Any, dtype: Any) -> Floats:
+    """Convert a frame. Mixed columns pass through float64, so they go a batch at a time."""
+    if len(frame) <= _BATCH_ROWS or len(set(getattr(frame, "dtypes", ()))) == 1:
+        return np.asarray(frame, dtype=dtype)
+    array = np.empty(frame.shape, dtype)
+    for rows in batches(len(frame)):
+        array[rows] = _safe_indexing(frame, rows)
+    return array
 
 
 def _compress(X: Matrix, dtype: Any) -> Matrix:

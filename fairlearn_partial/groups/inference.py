@@ -104,10 +104,9 @@ class Inference:
         clues = replace(self._model.clues, X=None)
         if self.outside is not None:
             proba = self.outside.mean
-            extra = as_clues(np.column_stack([proba, proba.max(axis=1)])).astype(
-                clues.columns.dtype
-            )
-            clues = replace(clues, columns=side_by_side([extra, clues.columns]))
+            extra = as_clues(np.column_stack([proba, proba.max(axis=1)]))
+            features = side_by_side([extra.astype(clues.features.dtype), clues.features])
+            clues = replace(clues, features=features)
         return estimate_chance(replace(self._model, clues=clues, classifier=None), known, promised)
 
     def spread(self) -> Floats | None:

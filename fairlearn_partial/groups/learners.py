@@ -30,10 +30,10 @@ _DENSE_FROM = 0.02  # the share of entries that are not zero
 
 def linear(prior_sd: float, clues: Clues, targets: Floats, seed: int) -> Opinion:
     """Fit a softmax regression that shrinks the features, but hardly the context."""
-    context_sd, used = clues.context_sd, _used_columns(clues.columns)
-    sd = np.r_[np.full(clues.columns.shape[1] - len(context_sd), prior_sd), context_sd]
+    used = _used_columns(clues.columns)
+    sd = np.r_[np.full(clues.features.shape[1], prior_sd), clues.context_sd]
     features, trust = _take_columns(clues.columns, used), [1.0] * len(clues.hints)
-    predict = fit_softmax(features, sd[used], targets, None, clues.hints, trust)
+    predict = fit_softmax(features, sd[np.r_[used, -1]], targets, None, clues.hints, trust)
     return lambda asked: predict(_take_columns(asked.columns, used), asked.hints)
 
 
@@ -90,9 +90,9 @@ def fit_classifier(
 def _reader(taught: Clues) -> Callable[[Clues], Matrix]:
     """Return a function that joins columns and hints, whatever order the groups come in."""
     orders = [np.argsort(hint.mean(axis=0)) for hint in taught.hints]
-    return lambda clues: side_by_side(
-        [clues.columns[:, :-1], *map(_take_columns, clues.hints, orders)]
-    )
+    if not orders:
+        return lambda clues: clues.columns
+    return lambda clues: side_by_side([clues.columns, *map(_take_columns, clues.hints, orders)])
 
 
 def _grow(features: Matrix, targets: Floats, seed: int) -> list[Any]:

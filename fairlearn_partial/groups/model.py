@@ -85,8 +85,7 @@ class GroupModel:
             ensemble = BaggedGroupClassifier(self.classifier, n_jobs=self.n_jobs)
         rows, targets, _ = self._shuffle(clues, rows, targets)
         predict = fit_classifier(ensemble, _member_proba, clues.take(rows), targets, self._seed())
-        everyone = np.arange(len(clues.weights))
-        return np.concatenate([predict(clues.take(everyone[b])) for b in batches(len(everyone))])
+        return np.concatenate([predict(clues.take(rows)) for rows in batches(len(clues.weights))])
 
     @property
     def _learners(self) -> list[Learner]:
@@ -113,9 +112,10 @@ class GroupModel:
         name changes the folds. The shuffle after that must be a true one: identical rows dealt
         evenly over the folds would make each fold a copy of the others.
         """
-        columns = clues.columns
-        content = columns[rows] @ self.rng.normal(size=columns.shape[1]) + clues.weights[rows]
-        content += targets.max(axis=1) + sum(hint[rows].max(axis=1) for hint in clues.hints)
+        taught = clues.take(rows)
+        *slopes, offset = self.rng.normal(size=taught.columns.shape[1] + 1)
+        content = np.concatenate([taught.columns[b] @ slopes for b in batches(len(rows))]) + offset
+        content += taught.weights + targets.max(axis=1) + sum(h.max(axis=1) for h in taught.hints)
         group = targets.argmax(axis=1)
         group = np.argsort(np.argsort(np.bincount(group, weights=content)))[group]
         order = np.lexsort([content, group])

@@ -10,7 +10,7 @@ from scipy.linalg import get_blas_funcs
 from scipy.optimize import Bounds, minimize
 
 from fairlearn_partial._inputs import Floats
-from fairlearn_partial.groups.features import Matrix
+from fairlearn_partial.groups.features import Matrix, column_sums
 
 Opinions: TypeAlias = Sequence[Floats] | Floats
 
@@ -24,7 +24,7 @@ def fit_softmax(
     trust: Sequence[float] = (),
     trust_sd: float = 1.0,
 ) -> Callable[[Matrix, Opinions], Floats]:
-    """Fit ``logits = features @ coef + pool @ opinions``, and return the function that gives them.
+    """Fit ``features @ coef + intercept + pool @ opinions``, and return the function of the logits.
 
     Unlike `LogisticRegression`, this takes soft targets, classes with no rows, a penalty for each
     column, and opinions that keep one non-negative weight across all classes.
@@ -32,9 +32,9 @@ def fit_softmax(
     Parameters
     ----------
     features : ndarray or sparse array of shape (n_rows, n_features)
-        Includes the column of ones, if there is to be an intercept.
-    prior_sd : ndarray of shape (n_features,)
-        The standard deviation of each feature's normal prior.
+        The inputs.
+    prior_sd : ndarray of shape (n_features + 1,)
+        The standard deviation of each feature's normal prior, then of the intercept's.
     targets : ndarray of shape (n_rows, n_classes)
         Rows sum to one.
     weights : ndarray of shape (n_rows,) or None
@@ -57,16 +57,18 @@ def fit_softmax(
 
     start = np.r_[trust, np.zeros(len(prior_sd) * n_classes)]
     precision = np.r_[np.full(n_pooled, trust_sd), np.repeat(prior_sd, n_classes)] ** -2.0
-    squares = np.r_[(votes**2).sum(axis=(1, 2)), np.repeat((features**2).sum(axis=0), n_classes)]
+    by_column = np.r_[column_sums(features, lambda block: block**2), n_rows]
+    squares = np.r_[(votes**2).sum(axis=(1, 2)), np.repeat(by_column, n_classes)]
     step = (0.25 / n_classes * squares + precision) ** -0.5  # about one standard error
 
-    def split(scaled: Floats) -> tuple[Floats, Floats]:
+    def split(scaled: Floats) -> tuple[Floats, Floats, Floats]:
         values = start + step * scaled
-        return values[:n_pooled], values[n_pooled:].reshape(-1, n_classes).astype(features.dtype)
+        coef = values[n_pooled:].reshape(-1, n_classes)
+        return values[:n_pooled], coef[:-1].astype(features.dtype), coef[-1]
 
     def objective(scaled: Floats) -> tuple[float, Floats]:
-        pool, coef = split(scaled)
-        logits = _product(features, coef).T.astype(float, order="C")
+        pool, coef, intercept = split(scaled)
+        logits = np.add(_product(features, coef).T, intercept[:, None], order="C")
         if n_pooled:
             logits += np.einsum("j,jkn->kn", pool, votes)
         logits -= logits.max(axis=0)
@@ -76,8 +78,9 @@ def fit_softmax(
         residual -= wanted
         shift = step * scaled
         loss = (weights * np.log(total)).sum() - np.einsum("kn,kn->", wanted, logits)
+        by_pool = np.einsum("jkn,kn->j", votes, residual)
         by_coef = _product(transposed, residual.T.astype(features.dtype, copy=False))
-        gradient = np.concatenate([np.einsum("jkn,kn->j", votes, residual), by_coef.ravel()])
+        gradient = np.concatenate([by_pool, by_coef.ravel(), residual.sum(axis=1)])
         return loss + (precision * shift**2).sum() / 2, step * (gradient + precision * shift)
 
     lowest = np.r_[-start[:n_pooled] / step[:n_pooled], np.full(len(step) - n_pooled, -np.inf)]
@@ -90,8 +93,8 @@ def fit_softmax(
         # A hundredth of a standard error, but no finer than it would be with 1,000 rows.
         options={"gtol": 0.01 * max(1, np.sqrt(n_rows / 1000)), "maxiter": 300},
     )
-    pool, coef = split(result.x)
-    return lambda features, opinions: sum(map(mul, pool, opinions), (features @ coef).astype(float))
+    pool, coef, intercept = split(result.x)
+    return lambda features, opinions: sum(map(mul, pool, opinions), features @ coef + intercept)
 
 
 def softmax(logits: Floats) -> Floats:
@@ -108,7 +111,7 @@ def _product(left: Matrix, right: Floats) -> Floats:
     if sparse.issparse(left) and right.shape[1] == 2:
         second = left @ right[:, 1]
         return np.array([-second, second]).T
-    if sparse.issparse(left):
+    if sparse.issparse(left) or left.size == 0:
         return left @ right
     flip = not left.flags.f_contiguous
     return get_blas_funcs("gemm", [left])(1.0, left.T if flip else left, right, trans_a=flip)
