@@ -1,14 +1,17 @@
-"""SoftFairNetClassifier on Adult with 10% of `sex` known: its fairness, or its speed."""
+"""SoftFairNetClassifier: its fairness on Adult, its decisions on four data sets, or its speed."""
 
 import argparse
 from collections.abc import Callable
-from time import perf_counter
+from functools import partial
+from itertools import product
+from pathlib import Path
 from timeit import repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from protocol import TASKS, split
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -18,19 +21,11 @@ from tqdm import trange
 import fairlearn_partial as fp
 from fairlearn_partial.nets.modules import mlp
 
-PAPER = {
-    "unknown_weight": 0.5,
-    "balanced_batches": True,
-    "fitted_prior": True,
-    "momentum": 1,
-    "batch_size": 300,
-    "learning_rate": 0.001,
-    "validation_fraction": 0.25,
-}
+NOTIONS = "demographic_parity", "equalized_odds"
 
 
 def adult(seed: int) -> list[Any]:
-    """Return encoded X, y and sex, each for 80% and 20% of the rows, then the recorded sex."""
+    """Return encoded X, y and sex, each for 80% and 20% of the rows, then a tenth of the sex."""
     data = fp.datasets.load_adult()
     X, X_test, *others = train_test_split(
         data.X, np.array(data.y), data.sensitive_features, test_size=0.2, random_state=seed
@@ -57,28 +52,25 @@ def measure(proba: np.ndarray, y: np.ndarray, groups: Any) -> dict[str, float]:
 
 
 def fairness(seed: int) -> dict[str, dict[str, float]]:
-    """Score the defaults, and the paper's settings with its own group networks."""
+    """Score the defaults, and their neighbours."""
     X, X_test, y, y_test, _, sex_test, recorded = adult(seed)
-    clues, known = np.c_[X, y], recorded.notna().to_numpy()
-    nets = fp.BaggedGroupNetClassifier(hidden_layer_sizes=(512, 64), random_state=seed)
-    members = nets.fit(clues, recorded).predict_member_proba(clues)
-    # One-hot known rows leave nothing to recalibrate on, as in the paper.
-    members[known] = (recorded[known].to_numpy(str)[:, None] == nets.classes_)[:, None]
-    methods = {
-        "No penalty": ({"fairness_weight": 0}, None),
-        "Defaults": ({}, None),
-        "unknown_weight=0.5": ({"unknown_weight": 0.5}, None),
-        "Paper, one network": (PAPER | {"uncertainty": None}, members[:, 0]),
-        "Paper, marginal": (PAPER | {"uncertainty": "marginal"}, members),
-        "Paper, Bayesian": (PAPER | {"uncertainty": "bayesian"}, members),
-    }
     results = {}
-    for name, (settings, proba) in methods.items():
-        start = perf_counter()
-        model = fp.SoftFairNetClassifier(random_state=seed, **settings)
-        model.fit(X, y, recorded, group_proba=proba)
-        results[name] = measure(model.predict_proba(X_test), y_test, sex_test)
-        results[name]["seconds"] = perf_counter() - start
+    for settings in {"fairness_weight": 0}, {}, {"decision_weight": 0}, {"unknown_weight": 0.5}:
+        model = fp.SoftFairNetClassifier(random_state=seed, **settings).fit(X, y, recorded)
+        results[str(settings)] = measure(model.predict_proba(X_test), y_test, sex_test)
+    return results
+
+
+def decisions(seed: int, folder: Path | None) -> dict[str, dict[str, float]]:
+    """Score a 64-32 network's decisions on the protocol, with and without their own penalty."""
+    results = {}
+    for name in TASKS:
+        data = split(name, folder, seed)
+        for notion, settings in product(NOTIONS, [{"decision_weight": 0}, {}]):
+            model = fp.SoftFairNetClassifier(
+                constraints=notion, hidden_layer_sizes=(64, 32), random_state=seed, **settings
+            ).fit(data.X, data.y, data.recorded)
+            results[f"{name} {notion} {settings}"] = data.score(model.predict(data.X_test), notion)
     return results
 
 
@@ -133,6 +125,17 @@ def speed(hidden: tuple[int, ...]) -> dict[str, float]:
     return {name: 100 * (best(loop, 11) - best(loop, 1)) for name, loop in loops.items()}
 
 
+def one_row() -> dict[str, float]:
+    """Return the microseconds that predicting a row takes, here and in skorch."""
+    X, _, y, *_ = adult(0)
+    ours = fp.SoftFairNetClassifier(max_epochs=1, fairness_weight=0, device="cpu").fit(X, y)
+    models = {"ours": ours, "stock skorch": NeuralNetClassifier(ours.module_).initialize()}
+    return {
+        name: 1e4 * min(repeat(partial(model.predict, X[:1]), number=100))
+        for name, model in models.items()
+    }
+
+
 def best(loop: Callable[[int], None], n_epochs: int) -> float:
     """Return the seconds of the fastest of three runs."""
     return min(repeat(lambda: loop(n_epochs), repeat=3, number=1))
@@ -140,11 +143,16 @@ def best(loop: Callable[[int], None], n_epochs: int) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["fairness", "speed"])
+    parser.add_argument("what", choices=["fairness", "decisions", "speed"])
+    parser.add_argument("--data", type=Path, help="the folder of data sets other than Adult")
     parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
     if arguments.what == "speed":
         print(pd.DataFrame({str(h): speed(h) for h in [(512, 64), (64, 32)]}).T.round(1))
+        print(pd.Series(one_row()).round())
     else:
-        runs = pd.concat([pd.DataFrame(fairness(seed)).T for seed in trange(arguments.seeds)])
+        job = (
+            fairness if arguments.what == "fairness" else partial(decisions, folder=arguments.data)
+        )
+        runs = pd.concat([pd.DataFrame(job(seed)).T for seed in trange(arguments.seeds)])
         print(runs.groupby(level=0, sort=False).agg(["mean", "std"]).round(3).to_string())

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pictures
-from network import PAPER as SETTINGS
 from network import measure as score
 from protocol import Split, split
 from sklearn.linear_model import LogisticRegression
 from torch.utils.data import Dataset, Subset
 
 import fairlearn_partial as fp
+from fairlearn_partial._inputs import check_choice
 from fairlearn_partial.baselines.pseudo import best_threshold, confident_or_drawn, held_out_fifth
 from fairlearn_partial.certainty.opinion import Opinion
 from fairlearn_partial.groups.recorded import read_recorded
@@ -23,6 +23,16 @@ PAPER = [
     *("vanilla", "reg_gap", "pseudo", "pseudo_m", "cgl", "cgl_m"),
     *("soft_reg", "soft_reg_m", "soft_reg_b"),
 ]
+SETTINGS = {
+    "decision_weight": 0,
+    "unknown_weight": 0.5,
+    "balanced_batches": True,
+    "fitted_prior": True,
+    "momentum": 1,
+    "batch_size": 300,
+    "learning_rate": 0.001,
+    "validation_fraction": 0.25,
+}
 N_NUMBERS = 5  # Adult's numeric columns, of which age is the first
 
 
@@ -31,6 +41,7 @@ def load(data: str, folder: Path | None, seed: int, rows: int | None) -> tuple[S
     """Return the split, and the settings of a network for it."""
     if not data.startswith("adult"):
         return pictures.load(data, folder, seed, rows)
+    check_choice(data, "data", ("adult", "adult-binned"))
     whole = split("adult", None, seed)
     X, X_test = whole.X[:rows], whole.X_test
     if data == "adult-binned":  # Chuang and Mroueh cut every number at the deciles of age
@@ -72,6 +83,8 @@ def measure(
     *, folder: Any, data: str, seed: int, rows: int | None, share: float, method: str, **given: Any
 ) -> dict[str, float]:
     """Train one method for equalized odds, and score it on the test rows."""
+    check_choice(method, "method", (*PAPER, "defaults", "FairClassifier"))
+    check_choice(given["group_nets"], "group_nets", ("small", "paper"))
     source = data, folder, seed, rows
     task, settings = load(*source)
     X, y, recorded = task.X, task.y, record(task, share, seed)

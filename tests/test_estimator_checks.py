@@ -40,6 +40,10 @@ class Fair(WithGroups, fp.FairClassifier):
     pass
 
 
+class Penalised(WithGroups, fp.SoftFairNetClassifier):
+    pass
+
+
 SPECIAL = {
     fp.FairClassifier: Fair(LogisticRegression(), max_gap=0.2),
     fp.CertaintyFilter: Filter(LogisticRegression(), threshold=1),
@@ -48,6 +52,7 @@ SPECIAL = {
 
 def estimators():
     yield Fair(LogisticRegression(), max_gap=0.2, method="postprocess")
+    yield made_quick(Penalised())
     for kind in (getattr(home, name) for home in (fp, fp.baselines) for name in home.__all__):
         if isinstance(kind, type) and issubclass(kind, BaseEstimator) and hasattr(kind, "fit"):
             yield made_quick(SPECIAL[kind] if kind in SPECIAL else kind())

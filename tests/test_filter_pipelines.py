@@ -34,6 +34,10 @@ def quick(moment=None):
     return GridSearch(learner, moment or DemographicParity(), grid_size=4)
 
 
+def postprocess():
+    return fp.FairClassifier(LogisticRegression(), method="postprocess", n_folds=None)
+
+
 def true_gap(model, data):
     return gap(data.y, model.predict(data.X), sensitive_features=data.sensitive_features)
 
@@ -130,14 +134,14 @@ def test_where_it_cannot_filter_it_names_the_remedy(data):
 def test_auto_judges_each_threshold_on_the_whole_population():
     data = fp.datasets.make_grouped(6000, random_state=2)
     recorded = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
-    sieve = fp.CertaintyFilter(reduction()).fit(data.X, data.y, recorded)
+    sieve = fp.CertaintyFilter(postprocess()).fit(data.X, data.y, recorded)
     chosen = sieve.search_.query("chosen").squeeze()
     assert chosen["gap"] <= sieve.search_["gap"].min() + 0.005
     assert chosen["gap"] == pytest.approx(true_gap(sieve, data), abs=0.03)
     table = sieve.search_.query("not drawn").set_index("threshold")
     assert table.loc[np.inf, "share_kept"] == 1
     for threshold in table.index[[0, -1]]:
-        fixed = fp.CertaintyFilter(reduction(), threshold=threshold).fit(data.X, data.y, recorded)
+        fixed = fp.CertaintyFilter(postprocess(), threshold=threshold).fit(data.X, data.y, recorded)
         assert table.loc[threshold, "gap"] == pytest.approx(true_gap(fixed, data), abs=0.04)
 
 
@@ -197,6 +201,8 @@ def test_auto_does_not_understate_a_gap_on_probabilities_from_outside():
     proba = pd.Series(in_b).groupby(hint).transform("mean").to_numpy()
     sieve = fp.CertaintyFilter(LogisticRegression()).fit(data.X, data.y, group_proba=proba)
     assert sieve.search_["gap"][0] == pytest.approx(true_gap(sieve, data), abs=0.05)
+    sieve.fit(data.X, data.y, group_proba=data.group_proba)  # these follow X, and hide nothing
+    assert sieve.search_["gap"][0] == pytest.approx(true_gap(sieve, data), abs=0.05)
     with pytest.raises(ValueError, match="does not vary"):
         sieve.fit(data.X, data.y, group_proba=0.5 + (proba - 0.5) / 100)
 
@@ -255,7 +261,7 @@ def test_auto_draws_the_groups_where_the_features_hardly_show_them():
     X = np.c_[skill + rng.normal(size=8000) / 2, rng.normal(size=(8000, 30))]
     y, recorded = 1 * (skill > 0.5), fp.datasets.hide_groups(group, 0.03, random_state=0)
     auto, fixed = (
-        fp.CertaintyFilter(reduction(), threshold=threshold).fit(X, y, recorded).predict(X)
+        fp.CertaintyFilter(postprocess(), threshold=threshold).fit(X, y, recorded).predict(X)
         for threshold in ("auto", np.inf)
     )
     assert gap(y, auto, sensitive_features=group) < 0.5 * gap(y, fixed, sensitive_features=group)

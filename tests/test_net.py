@@ -33,6 +33,8 @@ def score_gap(scores, groups):
 def large():
     data = fp.datasets.make_grouped(16000, n_groups=3, random_state=1)
     data.recorded = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
+    plain = net(fairness_weight=0, max_epochs=12).fit(data.X[:8000], data.y[:8000])
+    data.plain_gap = score_gap(plain.predict_proba(data.X[8000:]), data.sensitive_features[8000:])
     return data
 
 
@@ -51,13 +53,61 @@ def large():
     ],
 )
 def test_the_true_gap_closes_on_new_rows(large, settings, given):
-    def true_gap(**extra):
-        model = net(constraints="demographic_parity", max_epochs=12, **settings, **extra)
-        keyword = "group_proba" if given == "group_proba" else "sensitive_features"
-        model.fit(large.X[:8000], large.y[:8000], **{keyword: large[given][:8000]})
-        return score_gap(model.predict_proba(large.X[8000:]), large.sensitive_features[8000:])
+    keyword = "group_proba" if given == "group_proba" else "sensitive_features"
+    model = net(constraints="demographic_parity", max_epochs=12, **settings)
+    model.fit(large.X[:8000], large.y[:8000], **{keyword: large[given][:8000]})
+    gap = score_gap(model.predict_proba(large.X[8000:]), large.sensitive_features[8000:])
+    assert gap < 0.35 * large.plain_gap
 
-    assert true_gap() < 0.35 * true_gap(fairness_weight=0)
+
+def test_probabilities_from_outside_x_close_the_gap_that_they_understate():
+    data = fp.datasets.make_grouped(8000, random_state=0)
+    in_b = data.sensitive_features == "B"
+    hint = in_b ^ (np.random.default_rng(0).random(len(in_b)) < 0.27)
+    proba = pd.Series(in_b).groupby(hint).transform("mean").to_numpy()
+    model = net(constraints="demographic_parity", max_epochs=15, learning_rate=0.01)
+    assert score_gap(model.fit(data.X, data.y, group_proba=proba).predict(data.X), in_b) < 0.08
+    with pytest.raises(ValueError, match="does not vary"):
+        model.fit(data.X, data.y, group_proba=np.full(len(in_b), 0.4))
+
+
+def test_equal_scores_do_not_hide_a_gap_in_decisions():
+    """Only a few rows of one group are sure, so its mean score is high, but not its decisions."""
+    rng = np.random.default_rng(0)
+    group, flag = rng.random((2, 4000)) < [[0.5], [0.3]]
+    y = rng.random(4000) < np.where(group, np.where(flag, 0.98, 0.4), 0.574)
+    X, gaps = 1.0 * np.c_[group, flag * group, rng.normal(size=4000)], []
+    for settings in {"decision_weight": 0}, {}:
+        model = net(constraints="demographic_parity", max_epochs=15, learning_rate=0.01, **settings)
+        gaps.append(score_gap(model.fit(X, y, group).predict(X), group))
+    assert gaps[1] < 0.5 * gaps[0]
+
+
+def test_the_positive_class_is_named_where_it_matters(large):
+    def gaps(model):
+        scores = model.fit(large.X, y, large.sensitive_features).predict_proba(large.X)
+        return [score_gap(scores[y == c], large.sensitive_features[y == c]) for c in model.classes_]
+
+    y = np.array(["denied", "approved"])[large.y]
+    model = net(constraints="true_positive_rate_parity", max_epochs=6, learning_rate=0.02)
+    with pytest.raises(ValueError, match="Pass pos_label"):
+        gaps(model)
+    approved, denied = (gaps(model.set_params(pos_label=c)) for c in ("approved", "denied"))
+    assert approved[0] < denied[0]
+    assert approved[1] > denied[1]
+    with pytest.raises(ValueError, match="Pass one of 'approved', 'denied'"):
+        gaps(net(pos_label="yes"))
+
+
+def test_sparse_rows_reach_the_default_network_as_sparse_tensors(data):
+    seen = set()
+
+    class Record(Callback):
+        def on_batch_begin(self, net, batch, training, **kwargs):
+            seen.update([batch[0].inputs.layout] if training else [])
+
+    net(callbacks=[Record()], fairness_weight=0).fit(sparse.csr_array(data.X), data.y)
+    assert seen == {torch.sparse_coo}
 
 
 def test_the_gap_closes_for_every_class(large):
@@ -216,6 +266,8 @@ def test_a_bad_setting_is_an_error_and_no_model(data, settings, message):
 def test_a_fit_without_groups_warns(data):
     with pytest.warns(UserWarning, match="without its fairness penalty"):
         assert net().fit(data.X, data.y).groups_ == []
+    with pytest.raises(ValueError, match="one group, 'A'"):
+        net().fit(data.X, data.y, ["A"] * len(data.y))
 
 
 def test_a_saved_model_holds_no_rows(large):
@@ -229,6 +281,7 @@ def test_torch_is_optional():
     script = """
 import sys
 import fairlearn_partial as fp
+fp.baselines.CGLClassifier()
 assert not {"torch", "matplotlib"} & set(sys.modules)
 sys.modules["skorch"] = None
 fp.SoftFairNetClassifier

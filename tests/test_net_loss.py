@@ -49,11 +49,17 @@ def test_the_loss_is_the_formula(name, seed, n_classes, n_groups, n_members, sha
     logits, y, members, known, weights = draw(seed, n_classes, n_groups, n_members)
 
     def among(rows):
-        return np.mean([reference(name, logits, y, m, weights * rows) for m in members.unbind(1)])
+        scores, decisions = (
+            np.mean([reference(name, k * logits, y, m, weights * rows) for m in members.unbind(1)])
+            for k in (1, 4)
+        )
+        return scores + (0.25 if name == "equalized_odds" else 0.5) * decisions
 
     gap = among(1) if share is None else (1 - share) * among(known) + share * among(~known)
     entropy = np.average(-logits.log_softmax(dim=1)[np.arange(len(y)), y], weights=weights)
-    loss = fp.SoftFairLoss(name, fairness_weight=2, unknown_weight=share).eval()
+    loss = fp.SoftFairLoss(
+        name, fairness_weight=2, decision_weight=0.5, unknown_weight=share
+    ).eval()
     assert loss(logits, y, members, known, weights).item() == pytest.approx(entropy + 2 * gap)
     assert loss(logits, y, members, None, weights).item() == pytest.approx(entropy + 2 * gap)
 
@@ -102,7 +108,7 @@ def test_small_batches_give_the_gradient_of_the_whole_gap():
 def test_a_fitted_prior_gives_the_papers_estimate():
     logits, y, members, _, _ = draw(0, n_groups=2)
     prior = torch.tensor([[0.6, 0.4], [0.3, 0.7]])
-    loss = fp.SoftFairLoss(unknown_weight=0.5, momentum=1, group_prior=prior)
+    loss = fp.SoftFairLoss(decision_weight=0, unknown_weight=0.5, momentum=1, group_prior=prior)
     f, q = logits.softmax(dim=1)[:, 1], members[:, 0]
     expected = sum(
         abs((f * (q[:, 1] / prior[c, 1] - q[:, 0] / prior[c, 0]))[y == c].mean()) for c in (0, 1)

@@ -48,8 +48,8 @@ def test_the_teacher_is_the_slow_average_of_the_student(data):
 @pytest.mark.parametrize(("remaining", "n_confident"), [(0, 1), (1, 2)])
 def test_the_loss_follows_its_ramps(remaining, n_confident):
     log_odds = torch.tensor([[3.0, 4.0, 4.0], [2.0, 0.0, 0.5]])  # the student, then two passes
-    loss = ConsistencyLoss(0.1, 0.29)
-    loss.remaining = remaining
+    loss = ConsistencyLoss(0.1, 0.29, n_epochs=10**6)
+    loss.epoch = (1 - remaining) * 10**6
     value = loss(torch.stack([0 * log_odds, log_odds], dim=2), torch.tensor([1, -1]))
     consistency = 0.1 * np.exp(-5 * remaining) * np.mean([1, 4][:n_confident])
     assert value.item() == pytest.approx(np.log1p(np.exp(-3)) + consistency, rel=1e-4)

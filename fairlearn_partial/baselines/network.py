@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from skorch.callbacks import Callback
 from torch import Tensor, nn
 
 from fairlearn_partial._fitting import fresh_fit
@@ -40,16 +39,14 @@ class BaselineNet(NetClassifier):
         self
         """
         with fresh_fit(self):
-            inputs, rng = self._start(X)
+            X, inputs, rng = self._start(X)
             labels = self._read_labels(y, inputs)
             loss, extras = self._objective(X, len(labels), sensitive_features)
             rows, held_out = self._split(np.ones(len(labels)), labels, rng)
             sampler = shuffled(rows, self._batch_size(inputs, len(rows)))
 
             def make_job() -> Job:
-                job = Job(self._module(inputs), loss, labels, extras, sampler, held_out)
-                job.callbacks.append(TellEpoch())
-                return job
+                return Job(self._module(inputs), loss, labels, extras, sampler, held_out)
 
             self._train(make_job, inputs, rng)
             if isinstance(self.module_, Game):
@@ -68,14 +65,6 @@ class Game(nn.Module):
     """A learner and its adversaries. The learner's logits are the first outputs."""
 
     learner: nn.Module
-
-
-class TellEpoch(Callback):
-    """Tells the loss how many epochs are over."""
-
-    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
-        """Set the loss's `epoch`."""
-        net.job.loss.epoch = len(net.history) - 1
 
 
 def reverse_gradient(x: Tensor, factor: float = 1) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairlearn_partial._inputs import Floats, Ints, Mask, read_weights
+from fairlearn_partial._inputs import Floats, Ints, Mask, is_documents, read_weights
 from fairlearn_partial._parallel import run_all
 from fairlearn_partial._sampling import draw_groups, split_within
 from fairlearn_partial.certainty.ensemble import Ensemble
@@ -77,7 +77,8 @@ def search(
     """
     rng, weights = np.random.default_rng(trial.handover.seed), trial.weights
     classes, y = np.unique(trial.y, return_inverse=True)
-    cells, shown = opinion.likeliest * len(classes) + y, share_shown(membership, weights)
+    shown = share_shown(membership, weights, None if is_documents(trial.X) else trial.X, y)
+    cells = opinion.likeliest * len(classes) + y
     first, second = split_within(np.arange(len(y)), 2 * cells + opinion.known, 0.5, rng)
     folds = (first, second), (second, first)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from joblib import effective_n_jobs
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
@@ -22,7 +23,6 @@ from fairlearn_partial._inputs import (
     is_documents,
     make_rng,
 )
-from fairlearn_partial.groups.classifiers import for_model
 from fairlearn_partial.groups.features import FeatureEncoder
 from fairlearn_partial.nets.batches import chunks
 from fairlearn_partial.nets.callbacks import Progress, Stop
@@ -33,6 +33,7 @@ from fairlearn_partial.nets.modules import Adapted, mlp
 from fairlearn_partial.nets.training import Job, Trainer
 
 _MAX_DENSE_CELLS = 2**26
+_MAX_DENSE_WIDTH = 2000
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -56,8 +57,8 @@ class Net(BaseEstimator):
     verbose: bool = False
     random_state: Seed = 0
 
-    def _start(self, X: Any) -> tuple[Inputs, np.random.Generator]:
-        """Check the parameters, and return the training inputs and the generator of this fit."""
+    def _start(self, X: Any) -> tuple[Any, Inputs, np.random.Generator]:
+        """Check the parameters, and return X, the training inputs and this fit's generator."""
         for size in self._hidden:
             check_count(size, "an entry of hidden_layer_sizes")
         check_count(self.max_epochs, "max_epochs")
@@ -79,30 +80,36 @@ class Net(BaseEstimator):
             module = self.module() if _is_factory(self.module) else self.module
         layers = [] if module is None else module.modules()
         self.takes_ids_ = any(isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in layers)
-        return self._read(X, device, reset=True), rng
+        X = self._check(X, reset=True)
+        return X, self._inputs(X, device, reset=True), rng
 
-    def _read(self, X: Any, device: torch.device, *, reset: bool) -> Inputs:
-        """Check X. The default network gets a table encoded; a module gets it as it is."""
+    def _check(self, X: Any, *, reset: bool) -> Any:
         X = X.detach().cpu().numpy() if torch.is_tensor(X) else X
         if is_documents(X):
             raise ValueError(
                 "X is a column of text. Turn it into numbers first, as a vectorizer does."
             )
-        if not is_dataset(X):
-            X = check_features(self, X, reset=reset)
-            if self.module is not None:
-                X = check_array(X, accept_sparse="csr", allow_nd=True, input_name="X")
+        return X if is_dataset(X) else check_features(self, X, reset=reset)
+
+    def _inputs(self, X: Any, device: torch.device, *, reset: bool) -> Inputs:
+        """Encode a table for the default network; a module gets it as it is."""
+        if self.module is not None and not is_dataset(X):
+            X = check_array(X, accept_sparse="csr", allow_nd=True, input_name="X")
         if reset:
             is_table = self.module is None and not is_dataset(X) and len(X.shape) == 2
             self.encoder_ = FeatureEncoder() if is_table else None
+        stays_sparse = self.module is None and sparse.issparse(X)
         if self.encoder_ is not None:
-            encoded = self.encoder_.fit_transform(X) if reset else self.encoder_.transform(X)
-            encoded = encoded.astype(np.float32, copy=False)
-            X = for_model(encoded, X) if np.prod(encoded.shape) <= _MAX_DENSE_CELLS else encoded
+            X = self.encoder_.fit_transform(X) if reset else self.encoder_.transform(X)
+            X = X.astype(np.float32, copy=False)
+            # Categories come out sparse. Unless they are many, dense batches of them are faster.
+            stays_sparse |= X.shape[1] > _MAX_DENSE_WIDTH
+            if sparse.issparse(X) and not stays_sparse and np.prod(X.shape) <= _MAX_DENSE_CELLS:
+                X = X.toarray()
         return Inputs(
             X,
             device,
-            takes_sparse=self.module is None,
+            stays_sparse=stays_sparse,
             takes_ids=self.takes_ids_,
             n_workers=0 if self.n_jobs is None else effective_n_jobs(self.n_jobs),
         )
@@ -166,8 +173,10 @@ class Net(BaseEstimator):
     def _run(self, X: Any, function: Callable[[Tensor], Tensor]) -> Floats:
         """Return a function of the inputs for every row of X, a chunk at a time."""
         check_is_fitted(self)
-        inputs = self._read(X, present_device(self.device) or torch.device("cpu"), reset=False)
-        self.module_.to(inputs.device)
+        device = present_device(self.device) or torch.device("cpu")
+        inputs = self._inputs(self._check(X, reset=False), device, reset=False)
+        if next(self.module_.parameters()).device != device:
+            self.module_.to(device)
         if self.module is None and inputs.width != self.input_width_:
             raise ValueError(
                 f"A row of X has {inputs.width} values, but had {self.input_width_} in fit. Pass "

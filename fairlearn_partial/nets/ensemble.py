@@ -2,24 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairlearn_partial._fitting import fresh_fit
 from fairlearn_partial._inputs import Floats
-from fairlearn_partial.groups.ensembles import GroupEnsembleMixin, bootstrap
+from fairlearn_partial.groups.ensembles import bootstrap
 from fairlearn_partial.groups.names import check_ensemble_size
-from fairlearn_partial.nets.base import Net
 from fairlearn_partial.nets.batches import shuffled
+from fairlearn_partial.nets.guesser import GroupNet
 from fairlearn_partial.nets.modules import BatchedMLP, SideBySide
 from fairlearn_partial.nets.training import Job
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class BaggedGroupNetClassifier(GroupEnsembleMixin, Net):
+class BaggedGroupNetClassifier(GroupNet):
     """Predict groups with bootstrap networks that train together, as one model.
 
     All members read the same batches, and each weights the rows by its own bootstrap sample,
@@ -59,28 +58,6 @@ class BaggedGroupNetClassifier(GroupEnsembleMixin, Net):
 
     n_estimators: int = 16
     hidden_layer_sizes: Sequence[int] | int = (64, 32)
-    missing_values: Any = None
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit the members on the rows whose group is known.
-
-        Parameters
-        ----------
-        X : array-like, data frame, sparse matrix or torch Dataset
-            As in `SoftFairNetClassifier.fit`.
-        y : array-like of shape (n_rows,) or (n_rows, n_columns)
-            The groups, in any form that `sensitive_features` takes.
-
-        Returns
-        -------
-        self
-        """
-        self._fit(X, y)
-        return self
-
-    def predict_member_proba(self, X: Any) -> Floats:
-        """Return each member's probabilities, of shape (n_rows, n_estimators, n_groups)."""
-        return self._run(X, lambda x: self.module_(x).softmax(dim=2))
 
     def _held_out_member_proba(self, X: Any, y: Any) -> Floats:
         """Fit, and predict. A known row gets the mean of the members that did not draw it, or 0."""
@@ -94,28 +71,27 @@ class BaggedGroupNetClassifier(GroupEnsembleMixin, Net):
 
     def _fit(self, X: Any, y: Any) -> Floats:
         """Fit, and return how often each member drew each row."""
-        with fresh_fit(self):
-            n_members = check_ensemble_size(self.n_estimators, "n_estimators")
-            inputs, rng = self._start(X)
-            group = self._read_groups(y, len(inputs))
-            known, n_groups = np.flatnonzero(group >= 0), len(self.classes_)
-            counts = np.zeros((len(group), n_members), dtype=np.float32)
-            for member in counts.T:
-                np.add.at(member, known[bootstrap(group[known], rng)], 1)
+        n_members = check_ensemble_size(self.n_estimators, "n_estimators")
+        _, inputs, rng = self._start(X)
+        group = self._read_groups(y, len(inputs))
+        known, n_groups = np.flatnonzero(group >= 0), len(self.classes_)
+        counts = np.zeros((len(group), n_members), dtype=np.float32)
+        for member in counts.T:
+            np.add.at(member, known[bootstrap(group[known], rng)], 1)
 
-            def make_job() -> Job:
-                module = (
-                    BatchedMLP(inputs.width, self._hidden, n_groups, n_members)
-                    if self.module is None
-                    else SideBySide(
-                        self._network(inputs, n_groups, new_head=True) for _ in range(n_members)
-                    )
+        def make_job() -> Job:
+            module = (
+                BatchedMLP(inputs.width, self._hidden, n_groups, n_members)
+                if self.module is None
+                else SideBySide(
+                    self._network(inputs, n_groups, new_head=True) for _ in range(n_members)
                 )
-                sampler = shuffled(known, self._batch_size(inputs, len(known)))
-                held_out = known[(counts[known] == 0).any(axis=1)]
-                return Job(module, BootstrapLoss(), group, {"counts": counts}, sampler, held_out)
+            )
+            sampler = shuffled(known, self._batch_size(inputs, len(known)))
+            held_out = known[(counts[known] == 0).any(axis=1)]
+            return Job(module, BootstrapLoss(), group, {"counts": counts}, sampler, held_out)
 
-            self._train(make_job, inputs, rng, n_members)
+        self._train(make_job, inputs, rng, n_members)
         return counts
 
 

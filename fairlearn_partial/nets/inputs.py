@@ -12,8 +12,6 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, default_colla
 
 from fairlearn_partial._inputs import Ints, count_rows
 
-_MAX_DENSE_WIDTH = 2000
-
 
 class Inputs:
     """The rows that a network reads.
@@ -24,8 +22,8 @@ class Inputs:
         Only the rows of one batch are read and converted at a time.
     device : torch.device
         Where batches go.
-    takes_sparse : bool
-        Whether the network can read a sparse tensor, which wide sparse data then stays.
+    stays_sparse : bool
+        Whether batches of a CSR matrix are sparse tensors.
     takes_ids : bool
         Whether integers are ids that must not become floats.
     n_workers : int
@@ -37,12 +35,12 @@ class Inputs:
         X: Any,
         device: torch.device,
         *,
-        takes_sparse: bool,
+        stays_sparse: bool,
         takes_ids: bool,
         n_workers: int,
     ) -> None:
         self.X, self.device, self.n_workers = X, device, n_workers
-        self.takes_sparse, self.takes_ids = takes_sparse, takes_ids
+        self.stays_sparse, self.takes_ids = stays_sparse, takes_ids
 
     def __len__(self) -> int:
         return count_rows(self.X)
@@ -83,11 +81,12 @@ class Inputs:
         block = self.X[rows]
         if not sparse.issparse(block):
             return torch.from_numpy(np.asarray(block))
-        if not self.takes_sparse or block.shape[1] <= _MAX_DENSE_WIDTH:
+        if not self.stays_sparse:
             return torch.from_numpy(block.toarray())
-        entries = block.tocoo()
-        places = torch.from_numpy(np.array([entries.row, entries.col]))
-        return torch.sparse_coo_tensor(places, entries.data, block.shape, check_invariants=False)
+        places = np.array([np.arange(len(rows)).repeat(np.diff(block.indptr)), block.indices])
+        return torch.sparse_coo_tensor(
+            torch.from_numpy(places), block.data, block.shape, check_invariants=False
+        )
 
 
 def is_dataset(X: Any) -> bool:

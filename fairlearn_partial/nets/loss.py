@@ -8,10 +8,11 @@ from fairlearn_partial._inputs import check_number
 from fairlearn_partial.notions import read_notion
 
 _TINY = 1e-12
+_SHARPNESS = 4
 
 
 class SoftFairLoss(nn.Module):
-    """Cross-entropy plus the gap in scores between groups.
+    """Cross-entropy plus the gaps between groups, in scores and in decisions.
 
     A gap is the largest group's mean score minus the smallest, summed over the notion's
     comparisons. Each row counts towards a group by its probability of belonging there.
@@ -25,10 +26,14 @@ class SoftFairLoss(nn.Module):
     Parameters
     ----------
     constraints : str, default="equalized_odds"
-        The name of a notion. With more than two classes, each is taken against the rest, and the
-        sum is halved.
+        The name of a notion. Of two classes, 1 is positive. With more, each is taken against the
+        rest, and the sum is halved.
     fairness_weight : float, default=1.0
         The weight of the penalty.
+    decision_weight : float, default=0.15
+        The weight of the gap in decisions beside that in scores; equalized odds splits it between
+        its two gaps. Scores can have equal means and still fall on different sides of a half. The
+        softmax of four times the logits stands for the decision.
     unknown_weight : float or None, default=None
         None takes one gap over all rows. A number takes ``(1 - unknown_weight)`` times the gap
         among known rows plus ``unknown_weight`` times that among unknown rows; if all rows are of
@@ -46,7 +51,7 @@ class SoftFairLoss(nn.Module):
     >>> logits = torch.tensor([[0.75], [0.75], [0.25], [0.25]]).logit()
     >>> y = torch.tensor([1, 1, 0, 0])
     >>> group_proba = torch.tensor([[1.0, 0.0], [0.8, 0.2], [0.2, 0.8], [0.0, 1.0]])
-    >>> loss = fp.SoftFairLoss("demographic_parity").eval()
+    >>> loss = fp.SoftFairLoss("demographic_parity", decision_weight=0).eval()
     >>> loss.gap(logits, y, group_proba)
     tensor(0.4000)
     >>> loss(logits, y, group_proba)
@@ -58,6 +63,7 @@ class SoftFairLoss(nn.Module):
         constraints: str = "equalized_odds",
         *,
         fairness_weight: float = 1.0,
+        decision_weight: float = 0.15,
         unknown_weight: float | None = None,
         momentum: float = 0.2,
         group_prior: Tensor | None = None,
@@ -65,6 +71,7 @@ class SoftFairLoss(nn.Module):
         super().__init__()
         self.notion = read_notion(constraints)
         self.fairness_weight = check_number(fairness_weight, "fairness_weight")
+        self.decision_weight = check_number(decision_weight, "decision_weight")
         if unknown_weight is not None:
             check_number(unknown_weight, "unknown_weight", 0, 1)
         self.unknown_weight = unknown_weight
@@ -111,7 +118,13 @@ class SoftFairLoss(nn.Module):
         sample_weight: Tensor | None = None,
     ) -> Tensor:
         """Return the penalty before `fairness_weight`; the arguments are those of `forward`."""
-        scores, counts = self._compared(class_logits(logits).softmax(dim=1), y.long())
+        logits, y = class_logits(logits), y.long()
+        scores, counts = self._compared(logits.softmax(dim=1), y)
+        if self.decision_weight:
+            decisions, _ = self._compared((_SHARPNESS * logits).softmax(dim=1), y)
+            weight = self.decision_weight / len(self.notion.event_names)
+            scores = torch.cat([scores, weight * decisions], dim=1)
+            counts = counts.repeat(1, 2)
         if sample_weight is not None:
             counts = counts * sample_weight.to(counts)[:, None]
         members = group_proba.to(scores).reshape(len(y), -1, group_proba.shape[-1])
@@ -124,7 +137,8 @@ class SoftFairLoss(nn.Module):
         if self.group_prior is None:
             scores = scores - (counts * scores).sum(dim=0) / counts.sum(dim=0).clamp(min=_TINY)
         else:
-            by_prior = expected[:, 1:].sum(dim=2, keepdim=True) * self.group_prior.to(mass)[:, None]
+            prior = self.group_prior.to(mass).repeat(len(mass) // len(self.group_prior), 1)
+            by_prior = expected[:, 1:].sum(dim=2, keepdim=True) * prior[:, None]
             expected = torch.cat([expected[:, :1], by_prior], dim=1)
         sums = torch.tensordot(counts * scores, shares, dims=([0], [0]))
         rates = sums / expected.clamp(min=_TINY)
@@ -135,7 +149,7 @@ class SoftFairLoss(nn.Module):
             gaps = _spread(estimate, filled) + (moved - moved.detach())
         else:
             gaps = _spread(rates, filled)
-        halved = logits.shape[1:].numel() > 2 and self.notion.averages == "prediction"
+        halved = logits.shape[1] > 2 and self.notion.averages == "prediction"
         return gaps @ self._part_weights(filled.any(dim=2).any(dim=0)).to(gaps) / (1 + halved)
 
     def _compared(self, proba: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from fairlearn_partial._fitting import fresh_fit
 from fairlearn_partial._inputs import Floats, Ints, check_choice, read_weights
+from fairlearn_partial.certainty.gaps import share_shown, with_positive
 from fairlearn_partial.groups.membership import Membership, read_membership
 from fairlearn_partial.groups.recorded import read_recorded
 from fairlearn_partial.nets.base import Net
@@ -20,14 +21,13 @@ from fairlearn_partial.nets.ensemble import BaggedGroupNetClassifier
 from fairlearn_partial.nets.inputs import Inputs, is_dataset
 from fairlearn_partial.nets.loss import CrossEntropy, SoftFairLoss
 from fairlearn_partial.nets.training import Job
-from fairlearn_partial.notions import Notion
 
 _N_GROUP_NETS = 8
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class SoftFairNetClassifier(NetClassifier):
-    """A neural network whose loss includes the gap in scores between the true groups.
+    """A neural network whose loss includes the gap between the true groups.
 
     It minimises `SoftFairLoss` with Adam. Unknown rows count towards each group by their
     probability of belonging there.
@@ -38,7 +38,10 @@ class SoftFairNetClassifier(NetClassifier):
         "demographic_parity", "equalized_odds", "true_positive_rate_parity",
         "false_positive_rate_parity" or "error_rate_parity".
     fairness_weight : float, default=1.0
-        The weight of the gap beside the cross-entropy. With 0, no groups are needed.
+        The weight of the gap beside the cross-entropy. With 0, no groups are needed. It is raised
+        where `group_proba` may hide part of the gap, and no known rows can tell.
+    decision_weight : float, default=0.15
+        The weight of the gap in decisions beside that in scores, as in `SoftFairLoss`.
     unknown_weight : float or None, default=None
         A number splits the penalty: that share goes to the gap among unknown rows, and the rest
         to the gap among known rows. None takes one gap over all rows.
@@ -50,6 +53,9 @@ class SoftFairNetClassifier(NetClassifier):
     group_model : classifier, default=None
         Estimates the unknown groups, as in `estimate_group_proba`. If X is not a table, the
         default is a `BaggedGroupNetClassifier` of 8 copies of this network.
+    pos_label : label, default=None
+        The positive class of two. Needed for true and false positive rate parity, unless it is
+        plain, as with 0 and 1, booleans, or "no" and "yes".
     missing_values : list, default=None
         Further values of `sensitive_features` that mean unknown, as in `estimate_group_proba`.
     hidden_layer_sizes : sequence of int, default=(512, 64)
@@ -122,9 +128,11 @@ class SoftFairNetClassifier(NetClassifier):
 
     constraints: str = "equalized_odds"
     fairness_weight: float = 1.0
+    decision_weight: float = 0.15
     unknown_weight: float | None = None
     uncertainty: str | None = "marginal"
     group_model: Any = None
+    pos_label: Any = None
     missing_values: Any = None
     momentum: float = 0.2
     balanced_batches: bool = False
@@ -163,10 +171,11 @@ class SoftFairNetClassifier(NetClassifier):
             loss = SoftFairLoss(
                 self.constraints,
                 fairness_weight=self.fairness_weight,
+                decision_weight=self.decision_weight,
                 unknown_weight=self.unknown_weight,
                 momentum=self.momentum,
             )
-            inputs, rng = self._start(X)
+            X, inputs, rng = self._start(X)
             labels = self._read_labels(y, inputs)
             weights = read_weights(sample_weight, len(labels))
             extras: dict[str, Any] = {"sample_weight": weights}
@@ -175,15 +184,14 @@ class SoftFairNetClassifier(NetClassifier):
 
             given = sensitive_features is not None or group_proba is not None
             if given and (self.fairness_weight > 0 or self.balanced_batches):
+                loss.notion = with_positive(loss.notion, self.classes_, self.pos_label)
                 membership = self._read_groups(
                     X, labels, inputs, weights, sensitive_features, group_proba, rng
                 )
+                self._suit(loss, membership, weights, X if inputs.is_table else None, labels)
                 self.groups_, self.group_quality_ = membership.groups, membership.quality
-                members, known = membership.members, membership.known
-                extras |= {"group_proba": members, "known": known}
-                group = np.where(known, membership.proba.argmax(axis=1), -1)
-                if self.fitted_prior:
-                    loss.group_prior = self._prior(loss.notion, labels, weights, membership)
+                extras |= {"group_proba": membership.members, "known": membership.known}
+                group = np.where(membership.known, membership.proba.argmax(axis=1), -1)
             elif self.fairness_weight > 0:
                 warnings.warn(
                     "No groups were given, so the network is trained without its fairness penalty. "
@@ -258,14 +266,22 @@ class SoftFairNetClassifier(NetClassifier):
         group = read_recorded(sensitive_features, n_rows, name, self.missing_values).group
         return group.min() < 0 < group.max()
 
-    def _prior(
-        self, notion: Notion, labels: Ints, weights: Floats, membership: Membership
-    ) -> torch.Tensor:
-        """Return each group's smoothed share of the known rows in each comparison."""
+    def _suit(
+        self, loss: SoftFairLoss, membership: Membership, weights: Floats, table: Any, labels: Ints
+    ) -> None:
+        """Tell the loss how the probabilities turn into a gap."""
+        if len(membership.groups) < 2:
+            raise ValueError(
+                f"All rows are in one group, {membership.groups[0]!r}, so there is no gap. Pass "
+                "rows of two groups or more, or set fairness_weight=0."
+            )
+        if not self.fitted_prior:
+            loss.fairness_weight /= share_shown(membership, weights, table, labels)
+            return
         if self.unknown_weight is None or not membership.known.any():
             raise ValueError(
                 "fitted_prior needs known rows, and a number as unknown_weight, such as 0.5."
             )
-        counts = notion.comparisons(len(self.classes_))[1][labels].T * (weights * membership.known)
-        mass = counts @ membership.proba + 0.5
-        return torch.tensor(mass / mass.sum(axis=1, keepdims=True))
+        counted = loss.notion.comparisons(len(self.classes_))[1]
+        mass = counted[labels].T * (weights * membership.known) @ membership.proba + 0.5
+        loss.group_prior = torch.tensor(mass / mass.sum(axis=1, keepdims=True))

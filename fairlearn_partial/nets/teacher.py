@@ -4,27 +4,25 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
 from skorch.callbacks import Callback
 from torch import Tensor, nn
 
-from fairlearn_partial._fitting import fresh_fit
-from fairlearn_partial._inputs import Floats, Ints, check_number
-from fairlearn_partial.groups.ensembles import GroupEnsembleMixin
+from fairlearn_partial._inputs import Ints, check_number
 from fairlearn_partial.groups.names import check_ensemble_size
-from fairlearn_partial.nets.base import Net
 from fairlearn_partial.nets.batches import shuffled
 from fairlearn_partial.nets.callbacks import move_average
 from fairlearn_partial.nets.dropout import DropoutPasses
+from fairlearn_partial.nets.guesser import GroupNet
 from fairlearn_partial.nets.loss import row_losses, weighted_mean
 from fairlearn_partial.nets.training import Job
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class MeanTeacherClassifier(GroupEnsembleMixin, Net):
+class MeanTeacherClassifier(GroupNet):
     """Predict groups with a student network and a teacher that averages the student's weights.
 
     The student learns the known rows' groups. On all rows that the teacher is confident about,
@@ -82,55 +80,36 @@ class MeanTeacherClassifier(GroupEnsembleMixin, Net):
     consistency_weight: float = 0.1
     threshold: float = 0.29
     teacher_decay: float = 0.99
-    missing_values: Any = None
     max_epochs: int = 50
     patience: int | None = None
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Train on the known and the unknown rows.
+    def _fit(self, X: Any, y: Any) -> None:
+        n_passes = check_ensemble_size(self.n_estimators, "n_estimators")
+        dropout = check_number(self.dropout, "dropout", 0, 0.99)
+        loss = ConsistencyLoss(
+            check_number(self.consistency_weight, "consistency_weight"),
+            check_number(self.threshold, "threshold"),
+            self.max_epochs,
+        )
+        follow = Follow(1 - check_number(self.teacher_decay, "teacher_decay", 0, 1))
+        _, inputs, rng = self._start(X)
+        group = self._read_groups(y, len(inputs))
+        known, unknown = np.flatnonzero(group >= 0), np.flatnonzero(group < 0)
+        known_batches = shuffled(known, self._batch_size(inputs, len(known)))
 
-        Parameters
-        ----------
-        X : array-like, data frame, sparse matrix or torch Dataset
-            As in `SoftFairNetClassifier.fit`.
-        y : array-like of shape (n_rows,) or (n_rows, n_columns)
-            The groups, in any form that `sensitive_features` takes.
+        def sampler(rng: np.random.Generator) -> list[Ints]:
+            return [
+                np.r_[rows, rng.choice(unknown, min(len(rows), len(unknown)))]
+                for rows in known_batches(rng)
+            ]
 
-        Returns
-        -------
-        self
-        """
-        with fresh_fit(self):
-            n_passes = check_ensemble_size(self.n_estimators, "n_estimators")
-            dropout = check_number(self.dropout, "dropout", 0, 0.99)
-            loss = ConsistencyLoss(
-                check_number(self.consistency_weight, "consistency_weight"),
-                check_number(self.threshold, "threshold"),
-            )
-            follow = Follow(1 - check_number(self.teacher_decay, "teacher_decay", 0, 1))
-            inputs, rng = self._start(X)
-            group = self._read_groups(y, len(inputs))
-            known, unknown = np.flatnonzero(group >= 0), np.flatnonzero(group < 0)
-            known_batches = shuffled(known, self._batch_size(inputs, len(known)))
+        def make_job() -> Job:
+            student = self._network(inputs, len(self.classes_), new_head=True, dropout=dropout)
+            pair = StudentAndTeacher(student, n_passes)
+            return Job(pair, loss, group, {}, sampler, known[:0], [follow])
 
-            def sampler(rng: np.random.Generator) -> list[Ints]:
-                return [
-                    np.r_[rows, rng.choice(unknown, min(len(rows), len(unknown)))]
-                    for rows in known_batches(rng)
-                ]
-
-            def make_job() -> Job:
-                student = self._network(inputs, len(self.classes_), new_head=True, dropout=dropout)
-                pair = StudentAndTeacher(student, n_passes)
-                return Job(pair, loss, group, {}, sampler, known[:0], [follow])
-
-            self._train(make_job, inputs, rng)
-            self.module_ = self.module_.get_submodule("teacher")
-        return self
-
-    def predict_member_proba(self, X: Any) -> Floats:
-        """Return each pass's probabilities, of shape (n_rows, n_estimators, n_groups)."""
-        return self._run(X, lambda x: self.module_(x).softmax(dim=2))
+        self._train(make_job, inputs, rng)
+        self.module_ = self.module_.get_submodule("teacher")
 
 
 class StudentAndTeacher(nn.Module):
@@ -149,24 +128,25 @@ class StudentAndTeacher(nn.Module):
 class ConsistencyLoss(nn.Module):
     """Cross-entropy on known rows, plus the distance to the teacher on confident rows."""
 
-    def __init__(self, weight: float, threshold: float) -> None:
+    def __init__(self, weight: float, threshold: float, n_epochs: int) -> None:
         super().__init__()
-        self.weight, self.threshold, self.remaining = weight, threshold, 1.0
+        self.weight, self.threshold, self.n_epochs, self.epoch = weight, threshold, n_epochs, 0
 
     def forward(self, logits: Tensor, y: Tensor) -> Tensor:
         """Return the loss of a batch, in which y is -1 for unknown rows."""
         student, passes = logits[:, 0], logits[:, 1:].detach()
         entropy = torch.special.entr(passes.movedim(2, 0).softmax(dim=0).mean(dim=2)).sum(dim=0)
-        limit = self.threshold * math.exp(1.23 * self.remaining) * math.log2(logits.shape[2])
+        remaining = 1 - (self.epoch + 1) / self.n_epochs
+        limit = self.threshold * math.exp(1.23 * remaining) * math.log2(logits.shape[2])
         # For two groups, this is the squared difference of the log-odds.
         distance = 2 * (student - passes[:, 0]).var(dim=1)
         consistency = weighted_mean(distance, (entropy < limit).to(distance))
         supervised = weighted_mean(row_losses(student, y.clamp(min=0)), (y >= 0).to(distance))
-        return supervised + self.weight * math.exp(-5 * self.remaining) * consistency
+        return supervised + self.weight * math.exp(-5 * remaining) * consistency
 
 
 class Follow(Callback):
-    """Moves the teacher towards the student after each step, and the loss along its ramps."""
+    """Moves the teacher towards the student after each step."""
 
     def __init__(self, rate: float) -> None:
         self.rate = rate
@@ -176,10 +156,6 @@ class Follow(Callback):
         pair = net.job.module
         self._teacher, self._student = [*pair.teacher.parameters()], [*pair.student.parameters()]
         self._n_steps = 0
-
-    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
-        """Tell the loss how much training remains."""
-        net.job.loss.remaining = 1 - len(net.history) / net.max_epochs
 
     def on_batch_end(self, net: Any, **kwargs: Any) -> None:
         """Update the teacher."""

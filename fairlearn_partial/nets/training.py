@@ -25,7 +25,8 @@ class Job:
     module : Module
         Maps a batch of inputs to one tensor, whose first axis is the rows.
     loss : Module
-        Called with that tensor, the batch's `y`, and its `extras` as keywords.
+        Called with that tensor, the batch's `y`, and its `extras` as keywords. Its `epoch` is kept
+        at the number of epochs that are over.
     y : ndarray
         The target of every row.
     extras : dict of ndarray
@@ -125,6 +126,11 @@ class Trainer(NeuralNetClassifier):
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
         """Return our batches as they are, and skorch's loader for a callback's own data."""
         return dataset if isinstance(dataset, Epochs) else super().get_iterator(dataset, training)
+
+    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
+        """Tell the loss how many epochs are over."""
+        super().on_epoch_begin(net, **kwargs)
+        self.job.loss.epoch = len(self.history) - 1  # type: ignore[assignment]
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
         """Return the module's output for a batch; the validation rows go through in chunks."""

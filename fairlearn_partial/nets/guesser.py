@@ -1,0 +1,41 @@
+"""The base of the networks that predict the group."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from fairlearn_partial._fitting import fresh_fit
+from fairlearn_partial._inputs import Floats
+from fairlearn_partial.groups.ensembles import GroupEnsembleMixin
+from fairlearn_partial.nets.base import Net
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class GroupNet(GroupEnsembleMixin, Net):
+    """A network that gives logits of shape (n_rows, n_estimators, n_groups)."""
+
+    missing_values: Any = None
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X : array-like, data frame, sparse matrix or torch Dataset
+            As in `SoftFairNetClassifier.fit`.
+        y : array-like of shape (n_rows,) or (n_rows, n_columns)
+            The groups, in any form that `sensitive_features` takes.
+
+        Returns
+        -------
+        self
+        """
+        with fresh_fit(self):
+            self._fit(X, y)
+        return self
+
+    def predict_member_proba(self, X: Any) -> Floats:
+        """Return each member's probabilities, of shape (n_rows, n_estimators, n_groups)."""
+        return self._run(X, lambda x: self.module_(x).softmax(dim=2))
+
+    def _fit(self, X: Any, y: Any) -> Any:
+        raise NotImplementedError
