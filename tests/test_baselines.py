@@ -138,6 +138,27 @@ def test_a_learner_that_predicts_by_group_gets_inferred_ones(apart):
         model.set_params(use_y=True).fit(apart.X, apart.y, apart.recorded)
 
 
+def test_the_default_learner_takes_several_classes(data):
+    y = data.y + (data.X[:, 2] > 0)
+    assert set(PseudoLabelClassifier().fit(data.X, y, data.recorded).predict(data.X)) == {0, 1, 2}
+
+
+def test_the_positive_class_reaches_fairlearns_mitigators_as_1(data):
+    words = np.array(["denied", "approved"])
+    fair = ThresholdOptimizer(
+        estimator=LogisticRegression(), constraints="true_positive_rate_parity"
+    )
+    with pytest.raises(ValueError, match="Pass pos_label"):
+        PseudoLabelClassifier(fair).fit(data.X, words[data.y], data.recorded)
+    named, plain = (
+        PseudoLabelClassifier(fair, pos_label=positive)
+        .fit(data.X, y, data.recorded)
+        .predict(data.X)
+        for y, positive in ((words[data.y], "approved"), (data.y, None))
+    )
+    np.testing.assert_array_equal(named, words[plain])
+
+
 def test_without_groups_the_plain_learner_is_trained(data):
     with pytest.warns(UserWarning, match="No groups"):
         model = CGLClassifier(make_pipeline(FAIR)).fit(data.X, data.y)

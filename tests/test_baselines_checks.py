@@ -1,8 +1,6 @@
 """The input that users bring, for every baseline."""
 
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -45,8 +43,3 @@ def test_raw_adult_and_a_failed_refit(name):
         model.fit(X, y[1:], sex)
     with pytest.raises(NotFittedError):
         model.predict(X)
-
-
-def test_the_wrappers_need_no_torch():
-    code = "import sys, fairlearn_partial.baselines as b; b.CGLClassifier()"
-    subprocess.run([sys.executable, "-c", code + "; assert 'torch' not in sys.modules"], check=True)

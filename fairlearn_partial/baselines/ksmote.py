@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import pairwise_distances_chunked
@@ -20,6 +21,7 @@ from fairlearn_partial.groups.features import FeatureEncoder, Matrix
 # Rows are compared with samples of these sizes, so that time grows in line with the rows.
 _N_FOR_SILHOUETTES = 1000
 _N_FOR_NEIGHBOURS = 5000
+_WORKING_MIB = 32
 
 
 @dataclass(repr=False, eq=False)
@@ -138,7 +140,7 @@ def silhouettes(X: Matrix, cluster: Ints, rng: np.random.Generator) -> Floats:
     """Return each row's silhouette, measured against a sample of the rows."""
     sample = _some(len(cluster), _N_FOR_SILHOUETTES, rng)
     members = np.eye(cluster.max() + 1)[cluster]
-    parts = pairwise_distances_chunked(X, X[sample], working_memory=32)
+    parts = pairwise_distances_chunked(X, X[sample], working_memory=_WORKING_MIB)
     totals = np.concatenate([part @ members[sample] for part in parts])
     counts = np.tile(members[sample].sum(axis=0), (len(cluster), 1))
     counts[sample] -= members[sample]  # a row is not its own neighbour
@@ -165,7 +167,8 @@ def balance(
         index = NearestNeighbors(n_neighbors=min(n_neighbors + 1, len(pool))).fit(X[pool])
         for label in np.flatnonzero((counts > 0) & (counts < counts.max())):
             rare = rows[labels[rows] == label]
-            nearest = pool[index.kneighbors(X[rare], return_distance=False)]
+            with config_context(working_memory=_WORKING_MIB):
+                nearest = pool[index.kneighbors(X[rare], return_distance=False)]
             drawn = rng.integers(len(rare), size=counts.max() - len(rare))
             starts.append(rare[drawn])
             ends.append(nearest[drawn, rng.integers(1, nearest.shape[1], size=len(drawn))])

@@ -107,7 +107,9 @@ class PseudoLabelClassifier(Wrapper):
             seed = int(make_rng(self.random_state).integers(2**31 - 1))
             model, inputs, self.encoder_ = self.estimator, X, None
             if model is None:
-                model = FairClassifier(LogisticRegression(max_iter=1000), random_state=None)
+                method = "reduction" if len(self.classes_) == 2 else "postprocess"
+                learner = LogisticRegression(max_iter=1000)
+                model = FairClassifier(learner, method=method, random_state=None)
                 self.encoder_ = FeatureEncoder()
                 inputs = for_model(self.encoder_.fit_transform(X), X)
             if sensitive_features is None:
