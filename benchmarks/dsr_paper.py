@@ -20,6 +20,7 @@ from sklearn.neural_network import MLPClassifier
 
 import fairlearn_partial as fp
 from fairlearn_partial import baselines
+from fairlearn_partial._inputs import check_choice
 from fairlearn_partial.certainty.ensemble import entropy
 
 MOMENTS = {
@@ -35,6 +36,9 @@ BASELINES = {
     "KSMOTE": baselines.KSMOTEClassifier,
     "DRO": baselines.ChiSquareDROClassifier,
 }
+FILTERS = "certain", "certain-released", "uncertain", "uncertain-released"
+OTHERS = "unconstrained", "true groups", "Proxy-KNN", "Proxy-DNN", "FairClassifier"
+LEARNERS = "logistic", "forest", "trees", "network", "adversarial"
 SHARE_KNOWN = 20 / (20 + 56)  # the paper knows 20% of all rows, and trains on 56%
 THRESHOLDS = {"adult": 0.3, "celeba": 0.3, "compas": 0.6, "acs": 0.6, "lsac-gender": 0.66}
 N_RELATED = 3
@@ -111,13 +115,17 @@ def measure(
     *, folder: Any, data: str, seed: int, rows: int | None, method: str, notion: str, **given: Any
 ) -> dict[str, float]:
     """Train one method, and return the accuracy and the true gaps of its test decisions."""
+    check_choice(data, "data", tuple(THRESHOLDS))
+    check_choice(method, "method", (*FILTERS, *OTHERS, *BASELINES))
+    check_choice(notion, "notion", tuple(MOMENTS))
+    check_choice(given["learner"], "learner", LEARNERS)
     source = data, folder, seed, rows
     task, model = load(*source), make_learner(given["learner"], seed)
     kept = np.flatnonzero(task.recorded.isna())
     groups, result = task.groups[kept], {}
     if method in ("Proxy-KNN", "Proxy-DNN"):
         groups = guess(source, given["epochs"], method).argmax(axis=1)
-    elif "certain" in method:
+    elif method in FILTERS:
         proba = guess(source, given["epochs"], "teacher")
         stays = select(proba, method, THRESHOLDS[data], given.get("kept"))
         result = {"share kept": stays.mean(), "mean entropy": entropy(proba).mean()}

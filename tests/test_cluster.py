@@ -1,10 +1,13 @@
 """Parallel work runs on a Dask cluster as it is."""
 
+import importlib
 import os
+import sys
 from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from sklearn.linear_model import LogisticRegression
@@ -12,6 +15,16 @@ from sklearn.linear_model import LogisticRegression
 import fairlearn_partial as fp
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Two worker processes on loopback, which inherit the path to the benchmarks."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
+        loopback = {"host": "127.0.0.1", "dashboard_address": None}
+        with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
+            yield cluster
 
 
 def learner(folder):
@@ -30,7 +43,7 @@ def learner(folder):
     return Fragile()
 
 
-def test_results_equal_the_serial_ones_even_if_a_worker_dies(data, tmp_path):
+def test_results_equal_the_serial_ones_even_if_a_worker_dies(cluster, data, tmp_path):
     X, y, groups, model = data.X, data.y, {"sensitive_features": data.recorded}, learner(tmp_path)
 
     def results(n_jobs):
@@ -45,13 +58,23 @@ def test_results_equal_the_serial_ones_even_if_a_worker_dies(data, tmp_path):
         ]
 
     expected = results(None)
-    loopback = {"host": "127.0.0.1", "dashboard_address": None}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster,
-        Client(cluster),
-        joblib.parallel_config(backend="dask"),
-    ):
+    with Client(cluster), joblib.parallel_config(backend="dask"):
         found = results(-1)
     assert (tmp_path / "died").exists()
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), atol=1e-9)
+
+
+def test_the_runners_results_equal_the_serial_ones(cluster, tmp_path):
+    def results(n_jobs):
+        axes = ["method=unconstrained,KSMOTE,FairClassifier", "rows=400", "learner=logistic"]
+        axes += ["notion=demographic_parity"]
+        options = ["--size", "quick", "--jobs", n_jobs, "--out", str(tmp_path / n_jobs)]
+        importlib.import_module("run").main(["table-7", *options, "--vary", *axes])
+        return pd.read_csv(tmp_path / n_jobs / "table-7.csv").drop(columns="seconds")
+
+    with Client(cluster) as client, joblib.parallel_config(backend="dask"):
+        found = results("-1")
+        assert any(client.run(lambda: "dsr_paper" in sys.modules).values())
+    assert len(found) == 3
+    pd.testing.assert_frame_equal(found, results("1"))

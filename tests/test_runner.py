@@ -60,6 +60,15 @@ def test_missing_data_is_named_before_anything_runs(load, tmp_path, capsys):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("experiment", "axis"),
+    [("thresholds", "method=certian"), ("thresholds", "learner=tree"), ("soft-labels", "method=x")],
+)
+def test_a_misspelt_value_is_not_run_as_another(load, tmp_path, experiment, axis):
+    with pytest.raises(ValueError, match=axis.replace("=", " is '")):
+        load("run").main([experiment, *QUICK, "--out", str(tmp_path), "--vary", axis])
+
+
 def test_celeba_is_read_from_its_own_folder(load, tmp_path, monkeypatch):
     images = tmp_path / "celeba" / "img_align_celeba"
     images.mkdir(parents=True)
