@@ -1,6 +1,6 @@
 """Find rows that are copies of others, as oversampling makes them.
 
-A row that is held out tells nothing about new rows while its copy is trained on.
+A copy is no further person: it cannot test a model of its original, nor narrow an interval.
 """
 
 from typing import Any
@@ -14,8 +14,9 @@ from fairlearn_partial._inputs import Floats, Ints, as_frame
 
 _BATCH_ROWS = 2_000
 _LEAST_SHARE = 0.05
+_ENOUGH_DISTINCT = 300
 _MOST_DISCORD = 0.3  # as a share of that between any two rows
-_LEAST_DISTINCT = 0.05
+_LOWEST = -6e4  # stands in for NaN, and fits in any float
 
 
 def find_originals(X: Any, y: Ints) -> Ints:
@@ -24,13 +25,23 @@ def find_originals(X: Any, y: Ints) -> Ints:
     Different people can have equal features too, and then so can new ones. They are told from
     copies by their labels, which often differ, or by the features taking few values.
     """
-    rows, kinds = np.arange(len(y)), pd.factorize(_fingerprints(X))[0]
-    first = np.flatnonzero(np.diff(np.maximum.accumulate(kinds), prepend=-1))[kinds]
-    repeats = first != rows
-    if not _LEAST_SHARE <= repeats.mean() <= 1 - _LEAST_DISTINCT:
-        return rows
-    by_chance = 1 - ((np.bincount(y) / len(y)) ** 2).sum()
-    return first if np.mean((y != y[first])[repeats]) < _MOST_DISCORD * by_chance else rows
+    rows, first = np.arange(len(y)), first_equal(X)
+    n_distinct = (first == rows).sum()
+    least, most = min(_LEAST_SHARE * len(y), _ENOUGH_DISTINCT), (1 - _LEAST_SHARE) * len(y)
+    return first if least <= n_distinct <= most and copies_agree(first, y) else rows
+
+
+def copies_agree(originals: Ints, codes: Ints) -> bool:
+    """Return whether there are copies, and they nearly always share their originals' codes."""
+    differs = (codes != codes[originals])[originals != np.arange(len(codes))]
+    by_chance = 1 - ((np.bincount(codes) / len(codes)) ** 2).sum()
+    return len(differs) > 0 and differs.mean() < _MOST_DISCORD * by_chance
+
+
+def first_equal(X: Any) -> Ints:
+    """Return the position of the first row that equals each row."""
+    kinds = pd.factorize(_fingerprints(X), use_na_sentinel=False)[0]  # numbered as they appear
+    return np.flatnonzero(np.diff(np.maximum.accumulate(kinds), prepend=-1))[kinds]
 
 
 def _fingerprints(X: Any) -> Any:
@@ -46,8 +57,9 @@ def _fingerprints(X: Any) -> Any:
 
     def project(rows: Any) -> Floats:
         if sparse.issparse(rows):
-            return rows @ mix
-        # fmax replaces NaN. BLAS would round equal rows differently, by their place in the batch.
-        return np.einsum("ij,j", np.fmax(rows, -6e4), mix)
+            parts = np.fmax(rows.data, _LOWEST), rows.indices, rows.indptr
+            return sparse.csr_array(parts, shape=rows.shape) @ mix
+        # BLAS would round equal rows differently, by their place in the batch.
+        return np.einsum("ij,j", np.fmax(rows, _LOWEST), mix)
 
     return np.concatenate([project(X[batch]) for batch in gen_batches(X.shape[0], _BATCH_ROWS)])

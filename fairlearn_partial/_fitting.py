@@ -51,6 +51,11 @@ def read_classes(y: Any, n_rows: int) -> tuple[Any, Ints]:
     labels = np.asarray(
         column.astype(object).infer_objects() if column.dtype.kind == "O" else column
     )
+    if labels.dtype == object and len(kinds := {isinstance(v, str): v for v in set(labels)}) > 1:
+        raise ValueError(
+            f"y mixes text and numbers, such as {kinds[True]!r} and {kinds[False]!r}. Code all "
+            "labels in one way."
+        )
     check_classification_targets(labels)
     classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) < 2:

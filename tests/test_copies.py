@@ -22,6 +22,7 @@ ROWS = np.r_[:2000, np.random.default_rng(0).choice(2000, 1001)]
         sparse.coo_matrix,
         pl.DataFrame,
         lambda X: np.where(X > 2, np.nan, X),
+        lambda X: sparse.csr_array(np.c_[X, np.full(len(X), np.nan)]),
         lambda X: X[:, :4].reshape(-1, 2, 2),
         lambda X: [str(row) for row in X[:, 0]],
         lambda X: [{"first": row} for row in X[:, 0]],
@@ -41,9 +42,21 @@ def test_people_who_look_alike_are_no_copies(X, y):
     np.testing.assert_array_equal(find_originals(X, y), np.arange(2000))
 
 
+@pytest.mark.parametrize("n_copies", [2, 30])
+def test_copies_count_as_one_person(n_copies):
+    groups = fp.datasets.hide_groups(DATA.sensitive_features, 0.3, random_state=0)
+    once, often = (
+        fp.FairClassifier(DecisionTreeClassifier()).fit(
+            DATA.X[rows], DATA.y[rows], sensitive_features=groups[rows]
+        )
+        for rows in (np.arange(2000), np.tile(np.arange(2000), n_copies))
+    )
+    assert often.gap_ == once.gap_
+
+
 def test_held_out_rows_have_no_copy_in_training():
-    X, y, groups = DATA.X[ROWS], DATA.y[ROWS], DATA.sensitive_features[ROWS]
-    found = fp.fairness_frontier(DecisionTreeClassifier(), X, y, sensitive_features=groups)
+    X, y, proba = DATA.X[ROWS], DATA.y[ROWS], DATA.group_proba.iloc[ROWS]
+    found = fp.fairness_frontier(DecisionTreeClassifier(), X, y, group_proba=proba)
     new = fp.datasets.make_grouped(10_000, random_state=1)
     loosest = found.models[-1]
     assert loosest.accuracy_ == pytest.approx(loosest.score(new.X, new.y), abs=0.04)

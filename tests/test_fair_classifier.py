@@ -22,11 +22,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import f1_score, make_scorer
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
 
 import fairlearn_partial as fp
 
@@ -204,6 +206,25 @@ def test_a_frozen_model_is_refused_its_own_rows_and_no_others(model):
     assert fit(other.X, labels[other.y], frozen, rows, method="postprocess").gap_.value <= 0.01
 
 
+def test_a_frozen_model_that_stopped_early():
+    other = fp.datasets.make_grouped(1500, random_state=1)
+    model = XGBClassifier(n_estimators=5000, early_stopping_rounds=3, n_jobs=1)
+    frozen = FrozenEstimator(model.fit(X, Y, eval_set=[(other.X, other.y)], verbose=False))
+    with pytest.raises(ValueError, match="rows that it has not seen"):
+        fit(estimator=frozen, method="postprocess")
+    rows = {"sensitive_features": other.sensitive_features}
+    assert fit(other.X, other.y, frozen, rows, method="postprocess").gap_.value <= 0.01
+
+
+def test_a_learner_gets_the_labels_that_it_takes():
+    labels = np.array(["no", "yes"])[Y]
+    scoring = make_scorer(f1_score, pos_label="yes")
+    search = GridSearchCV(LogisticRegression(), {"C": [1e-9, 1]}, scoring=scoring, cv=2)
+    assert fit(y=labels, estimator=search, max_gap=1).rule_.learners[0].best_params_ == {"C": 1}
+    boosted = XGBClassifier(n_estimators=5, max_depth=2, n_jobs=1)
+    assert fit(y=labels, estimator=boosted).score(X, labels) > 0.6
+
+
 def test_a_frozen_model_that_cannot_be_fitted_again():
     model = RandomForestClassifier(20, random_state=0).fit(X[:700], Y[:700])
     frozen = FrozenEstimator(model.set_params(max_depth=-1))
@@ -279,6 +300,14 @@ def test_progress_is_shown_on_request(capsys):
         ({"estimator": FrozenEstimator(LogisticRegression().fit(X, Y))}, "postprocess"),
         ({"estimator": KNeighborsClassifier(metric="precomputed")}, "Pass the features"),
         ({"estimator": make_pipeline(FrozenEstimator(RidgeClassifier().fit(X, Y)))}, "whole"),
+        ({"estimator": FrozenEstimator(RidgeClassifier())}, "not fitted"),
+        ({"estimator": FixedThresholdClassifier(LogisticRegression())}, "Pass costs"),
+        ({"estimator": GridSearchCV(RidgeClassifier(), {"class_weight": [None]})}, "Pass costs"),
+        ({"estimator": CalibratedClassifierCV(cv=[([0, 1], [2, 3])])}, "lists rows"),
+        ({"estimator": RidgeClassifier(class_weight={"yes": 2})}, "not in class_weight"),
+        ({"estimator": RidgeClassifier(class_weight="even")}, "class_weight is 'even'"),
+        ({"y": pd.Series([1, "0"] * 750)}, "mixes text and numbers"),
+        ({"y": ["no", "yes", ""] * 500}, "'', 'no', 'yes'"),
         ({"y": THREE}, "postprocess"),
         ({"y": THREE, "method": "postprocess", "selection_rate": 0.3}, "needs two classes"),
         ({"y": np.ones(1500)}, "one class"),

@@ -8,7 +8,10 @@ import pytest
 from fairlearn import metrics
 from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient
 from lightgbm import LGBMClassifier
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier, StackingClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -153,9 +156,30 @@ def test_a_refit_that_learns_the_known_groups_by_heart_is_caught():
 def test_oversampled_rows_do_not_hide_overfitting(n_rows):
     rows = np.random.default_rng(0).choice(4000, n_rows)
     fair = fp.FairClassifier(RandomForestClassifier(10), "equalized_odds", method="postprocess")
-    fair.fit(TRAIN.X[rows], TRAIN.y[rows], sensitive_features=TRAIN.sensitive_features[rows])
+    groups = fp.datasets.hide_groups(TRAIN.sensitive_features[rows], 0.5, random_state=0)
+    fair.fit(TRAIN.X[rows], TRAIN.y[rows], sensitive_features=groups)
     assert gap(fair.predict(NEW.X), NEW, "equalized_odds") < 0.07
     assert fair.accuracy_ == pytest.approx(fair.score(NEW.X, NEW.y), abs=0.03)
+
+
+class MeanLabel(TransformerMixin, BaseEstimator):
+    """Adds the mean label of the rows that agree in the last column."""
+
+    def fit(self, X, y=None):
+        self.means_ = pd.Series(y).groupby(X[:, -1].round(3)).mean()
+        return self
+
+    def transform(self, X):
+        return np.c_[X, self.means_.reindex(X[:, -1].round(3), fill_value=0.5)]
+
+
+def test_a_transformer_with_an_optional_y_may_overfit_too():
+    learner = make_pipeline(MeanLabel(), LogisticRegression())
+    fair = fit(learner=learner)
+    assert gap(fair.predict(NEW.X), NEW) < 0.05
+    assert fair.accuracy_ == pytest.approx(fair.score(NEW.X, NEW.y), abs=0.025)
+    with pytest.raises(ValueError, match="trained on these rows"):
+        fit(learner=FrozenEstimator(learner.fit(TRAIN.X, TRAIN.y)), method="postprocess")
 
 
 def test_a_forest_needs_its_folds():
@@ -263,6 +287,22 @@ def test_a_learners_class_weights_are_the_costs(learner, ratio):
     costly = fit(costs={"fp": 1, "fn": ratio}).predict(NEW.X)
     assert np.mean((fair.predict(NEW.X) == "yes") == costly) > 0.9
     assert np.mean(loose.predict(NEW.X) == learner.fit(TRAIN.X, labels).predict(NEW.X)) > 0.95
+
+
+def test_class_weights_that_the_learner_itself_undoes_are_no_costs():
+    learner = CalibratedClassifierCV(LogisticRegression(class_weight={1: 5}), cv=2)
+    own = learner.fit(TRAIN.X, TRAIN.y).predict(NEW.X)
+    np.testing.assert_array_equal(fit(learner=learner, max_gap=1).predict(NEW.X), own)
+
+
+@pytest.mark.parametrize("max_gap", [0.1, 1])
+def test_costs_need_no_calibrated_scores(max_gap):
+    cost = np.where(NEW.y, 5, 1)
+    calibrated, other = (
+        fit(learner=learner, costs={"fp": 1, "fn": 5}, max_gap=max_gap).predict(NEW.X)
+        for learner in (LogisticRegression(), LinearSVC())
+    )
+    assert cost @ (other != NEW.y) < 1.02 * cost @ (calibrated != NEW.y) < 0.9 * sum(NEW.y == 0)
 
 
 @pytest.mark.parametrize("notion", ["demographic_parity", "equalized_odds"])

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
 
 import fairlearn_partial as fp
 
@@ -104,3 +105,28 @@ def test_plot_and_text(frontier):
     assert (np.diff(cutoffs.get_xydata(), axis=0) >= 0).all()
     assert cutoffs.get_ydata()[-1] == frontier.cutoffs["accuracy"].max()
     assert len(repr(frontier).splitlines()) == 21
+
+
+def test_tied_scores_still_give_a_range():
+    data = fp.datasets.make_grouped(3000, random_state=0)
+    rows = {"sensitive_features": data.sensitive_features, "selection_rate": 0.2, "n_points": 3}
+    found = fp.fairness_frontier(DecisionTreeClassifier(), data.X, data.y, **rows)
+    assert found.models[0].unconstrained_gap_.value > 0.1
+    assert found.table["max_gap"].max() > 0.1
+
+
+def test_with_costs_the_best_is_the_cheapest():
+    data = fp.datasets.make_grouped(3000, random_state=0)
+    rows = {"sensitive_features": data.sensitive_features, "costs": {"fp": 1, "fn": 4}}
+    found = fp.fairness_frontier(LogisticRegression(), data.X, data.y, **rows)
+    assert found.best(1) is found.models[found.table["cost"].idxmin()]
+    cost = np.where(data.y, 1.6, 0.4) * (found.best(1).predict(data.X) != data.y)
+    assert found.table["cost"].min() == pytest.approx(cost.mean(), abs=0.035)  # three SEs
+
+
+def test_no_best_model_without_a_gap():
+    data = fp.datasets.make_grouped(1000, random_state=0)
+    y, groups = data.y * (data.sensitive_features == "A"), data.sensitive_features
+    rows = {"sensitive_features": groups, "constraints": "equalized_odds", "n_points": 2}
+    with pytest.raises(ValueError, match="no known row of 'B'"):
+        fp.fairness_frontier(LogisticRegression(), data.X, y, **rows).best(0.1)

@@ -1,66 +1,71 @@
 """What a user's estimator is made of, and which columns it heeds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from inspect import Parameter, signature
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import PredefinedSplit
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import get_tags
 
-from fairlearn_partial._inputs import Floats, Ints, as_frame, check_number, count_rows
+from fairlearn_partial._inputs import Ints, as_frame, count_rows
 from fairlearn_partial.groups.classifiers import class_proba, take_rows
 
 _PROBE_ROWS = 300
 _MAX_PROBED_COLUMNS = 1_000
 # Their classifiers drop a column only through a transformer. Any other may have its own way.
 _PLAIN_LIBRARIES = {"sklearn", "lightgbm", "xgboost", "fairlearn_partial"}
-_UNWEIGHTED = {"class_weight": None, "scale_pos_weight": 1, "is_unbalance": False}
 
 
-def split_pipeline(model: Any, *, frozen: bool) -> tuple[list[Any], Any]:
+def split_pipeline(model: Any, *, cross_fits: bool) -> tuple[list[Any], Any]:
     """Return the transformers that one fit will do for, and the rest of a classifier.
 
-    A transformer that learns from y can overfit, so it stays with the rest.
+    A transformer that learns from y can overfit, so it stays with the rest. A TargetEncoder need
+    not, if it `cross_fits` the rows in folds of its own that keep no copy of them.
     """
     steps = []
     while type(model) is Pipeline:  # a subclass may do more, such as drop rows
         steps += [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
         model = model[-1]
     for i, step in enumerate(steps):
-        if not frozen and any(map(_learns_from_y, _parts(step))):
+        parts = [p for p in _parts(step) if not (cross_fits and isinstance(p, TargetEncoder))]
+        if any(map(_may_learn_from_y, parts)):
             return steps[:i], chain([*steps[i:], model])
     return steps, model
 
 
-def read_class_weights(model: Any, classes: list[Any], totals: Floats) -> Floats:
-    """Return the weight that a classifier's parameters give each class, of these total sizes."""
-    for name, value in _class_weighting(model).items():
-        if isinstance(value, Mapping):
-            return np.array([check_number(value.get(c, 1), name, 1e-9) for c in classes])
-        if not name.endswith("scale_pos_weight"):  # "balanced", in one spelling or another
-            return totals.mean() / np.where(totals > 0, totals, totals.mean())
-        if len(classes) == 2:
-            return np.array([1, check_number(value, name, 1e-9)])
-    return np.ones(len(classes))
+def deciders(model: Any) -> list[Any]:
+    """Return a classifier and, in turn, each inside it that makes its decisions for it."""
+    if isinstance(model, Pipeline):
+        return [model, *deciders(model.steps[-1][1])]
+    if isinstance(model, FrozenEstimator):
+        return [model, *deciders(model.estimator)]
+    if is_search(model):
+        return [model, *deciders(getattr(model, "best_estimator_", model.estimator))]
+    return [model]
 
 
-def drop_class_weights(model: Any) -> Any:
-    """Make a classifier weigh all classes alike. Its refits get other labels than the user's."""
-    names = _class_weighting(model)
-    return model.set_params(**{name: _UNWEIGHTED[name.rpartition("__")[2]] for name in names})
+def is_search(model: Any) -> bool:
+    """Return whether a model tunes the parameters of another."""
+    return {"estimator", "cv", "refit"} <= vars(model).keys() and not hasattr(model, "thresholds")
 
 
-def _class_weighting(model: Any) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in model.get_params().items()
-        if (last := name.rpartition("__")[2]) in _UNWEIGHTED
-        and value not in (None, _UNWEIGHTED[last])
-    }
+def needs_codes(model: Any) -> bool:
+    """Return whether a classifier takes its classes only as 0, 1 and so on."""
+    return any(_library(part) in ("xgboost", "skorch") for part in _parts(model))
+
+
+def has_fixed_splits(model: Any) -> bool:
+    """Return whether a classifier names rows of X by their positions."""
+    return any(
+        isinstance(getattr(part, "cv", None), list | tuple | PredefinedSplit)
+        for part in _parts(model)
+    )
 
 
 def chain(steps: list[Any]) -> Pipeline:
@@ -106,17 +111,20 @@ def _parts(model: Any) -> Iterator[Any]:
             yield from _parts(list(model.get_params(deep=False).values()))
 
 
-def _learns_from_y(part: Any) -> bool:
-    if isinstance(part, TargetEncoder):  # it cross-fits its own training rows
-        return False
+def _library(part: Any) -> str:
+    return type(part).__module__.partition(".")[0]
+
+
+def _may_learn_from_y(part: Any) -> bool:
     y = signature(part.fit).parameters.get("y")
+    if _library(part) not in _PLAIN_LIBRARIES:  # an optional y says nothing there
+        return y is not None
     needs_y = y is not None and y.default is Parameter.empty
-    return needs_y or (hasattr(part, "__sklearn_tags__") and get_tags(part).target_tags.required)
+    return needs_y or get_tags(part).target_tags.required
 
 
 def _may_drop_columns(part: Any) -> bool:
-    library = type(part).__module__.partition(".")[0]
-    return hasattr(part, "transform") or library not in _PLAIN_LIBRARIES
+    return hasattr(part, "transform") or _library(part) not in _PLAIN_LIBRARIES
 
 
 def _reversed(X: Any, column: int) -> Any:

@@ -27,7 +27,8 @@ class Frontier:
     ----------
     table : DataFrame
         A row for each model, the strictest first: the `max_gap` asked of it, then its held-out
-        `accuracy` and `gap`, each with the ends of its interval, and its `selection_rate`.
+        `accuracy` and `gap`, each with the ends of its interval, and its `selection_rate`, which
+        is NaN with no plain or named positive class. Where errors differ in cost, also its `cost`.
     cutoffs : DataFrame
         The same figures for the plain learner at a range of cut-offs. Empty with several classes.
     models : list of FairClassifier
@@ -50,14 +51,22 @@ class Frontier:
     models: list[FairClassifier]
 
     def best(self, max_gap: float) -> FairClassifier:
-        """Return the most accurate model whose held-out gap is estimated at `max_gap` or less."""
+        """Return the best model whose held-out gap is estimated at `max_gap` or less.
+
+        That is the most accurate or, where errors differ in cost, the cheapest.
+        """
+        if self.table["gap"].isna().all():
+            raise ValueError(
+                f"No gap can be estimated: among the held-out rows, {self.models[0].gap_.reason}. "
+                "Record more known rows, or merge small groups."
+            )
         within = self.table[self.table["gap"] <= check_number(max_gap, "max_gap")]
         if within.empty:
             raise ValueError(
                 f"No model has an estimated gap of at most {max_gap:g}; the smallest is "
                 f"{self.table['gap'].min():.3f}. Pass a larger max_gap, or take one of `models`."
             )
-        return self.models[within["accuracy"].idxmax()]
+        return self.models[within.get("cost", -within["accuracy"]).idxmin()]
 
     def plot(self, ax: Any = None) -> Any:
         """Draw accuracy against the gap, with intervals, and return the axes."""
@@ -174,8 +183,8 @@ def fairness_frontier(
     cutoffs = []
     if len(task.classes) == 2:
         scores = assessor.scores(solver.plain)
-        for rate in _CUTOFF_RATES:
-            decisions = 1 * (scores[0] > solver.cutoff(rate))
+        for cut in solver.cutoffs(_CUTOFF_RATES):
+            decisions = 1 * (scores[0] > cut)
             cutoffs.append(_figures(assessor, decisions, assessor.disparity(decisions)[0]))
     return Frontier(pd.DataFrame(rows), pd.DataFrame(cutoffs, columns=list(rows[0])[1:]), models)
 
@@ -189,4 +198,6 @@ def _figures(assessor: Assessor, decisions: Ints, gap: Estimate) -> dict[str, fl
             f"{name}_high": estimate.high,
         }
     selected = np.average(decisions == task.positive_last[-1], weights=task.weights)
+    if np.ptp((table := assessor.solver.goal.cost_table(task)).max(axis=1)) > 0:
+        figures["cost"] = float(np.average(table[task.y, decisions], weights=task.weights))
     return figures | {"selection_rate": selected if task.is_sided else np.nan}

@@ -4,12 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial.mitigation.anatomy import deciders
 from fairlearn_partial.mitigation.rule import constant_error, decide, squared_errors, to_proba
 
+_COUNTERS = DecisionTreeClassifier, KNeighborsClassifier
 _MIN_ROWS = 100
 _STANDARD_ERRORS = 3
 _TOLERATED_OPTIMISM = 0.2  # as a share of the model's lead over a constant
@@ -26,7 +30,7 @@ def check_unseen(
         return
     try:
         of_copy, held_out = fit_copy()
-    except Exception:  # The model may have needed more, such as rows on which to stop early.
+    except Exception:  # The user's fit may have needed more than X and y.
         seen = _is_seldom_wrong(scores, y)
     else:
         seen = _matches_only_where_fitted(scores, of_copy, y, held_out)
@@ -38,10 +42,23 @@ def check_unseen(
         )
 
 
+def without_early_stopping(model: Any) -> Any:
+    """Return an unfitted copy that boosts for as long as the model did, with no rows to stop on."""
+    copy, fitted = clone(model), deciders(model)[-1]
+    if rounds := getattr(fitted, "best_iteration_", 0) or getattr(fitted, "best_iteration", -1) + 1:
+        last = deciders(copy)[-1]
+        stops = [name for name in last.get_params(deep=False) if name.startswith("early_stopping")]
+        last.set_params(n_estimators=rounds, **dict.fromkeys(stops))
+    return copy
+
+
 def _is_suspect(model: Any, scores: Floats, y: Ints) -> bool:
-    """Return whether a model does better than it expects, as most do on their training rows."""
-    if isinstance(model, DecisionTreeClassifier | KNeighborsClassifier):
-        return True  # what they expect is a count of those rows
+    """Return whether a model does better than it expects, as most do on their training rows.
+
+    Some expect just what they find there: trees, neighbours, and the last step of a Pipeline.
+    """
+    if isinstance(model, Pipeline) or isinstance(deciders(model)[-1], _COUNTERS):
+        return True
     expected = 1 - (to_proba(scores) ** 2).sum(axis=0)
     return _is_positive(expected - squared_errors(scores, y))
 

@@ -14,8 +14,9 @@ from tqdm.auto import tqdm
 from fairlearn_partial._inputs import Floats, Ints
 from fairlearn_partial._parallel import run_all
 from fairlearn_partial.groups.classifiers import seeded_clone, take_rows
-from fairlearn_partial.mitigation.anatomy import chain, drop_class_weights, split_pipeline
-from fairlearn_partial.mitigation.frozen import check_unseen
+from fairlearn_partial.mitigation.anatomy import chain, needs_codes, split_pipeline
+from fairlearn_partial.mitigation.class_weights import drop_class_weights
+from fairlearn_partial.mitigation.frozen import check_unseen, without_early_stopping
 from fairlearn_partial.mitigation.rule import constant_error, log_odds, squared_errors, transform
 from fairlearn_partial.mitigation.task import Task
 
@@ -47,6 +48,7 @@ class Learner:
     steps: list[Any]
     model: Any
     X: Any
+    classes: Any
     originals: Ints
     n_folds: int | None
     optimism: float
@@ -63,12 +65,13 @@ class Learner:
         frozen, X = isinstance(estimator, FrozenEstimator), task.X
         seed = int(rng.integers(2**31 - 1))
         model = estimator.estimator if frozen else seeded_clone(estimator, seed)
-        steps, model = split_pipeline(model, frozen=frozen)
+        classes = np.arange(len(task.classes)) if needs_codes(model) else task.classes
+        steps, model = split_pipeline(model, cross_fits=not (frozen or task.has_copies))
         if frozen:
             X = transform(steps, X)
         elif steps:
-            X = chain(steps).fit_transform(X, task.y)
-        return cls(steps, model, X, task.originals, rng=rng, frozen=frozen, **rest)
+            X = chain(steps).fit_transform(X, classes[task.y])
+        return cls(steps, model, X, classes, task.originals, rng=rng, frozen=frozen, **rest)
 
     def fit(self, labels: Ints, weights: Floats, *, probing: bool = True) -> Fit:
         """Fit the learner, and score the rows with its folds if it overfits.
@@ -141,7 +144,8 @@ class Learner:
 
     def _fit_without(self, held_out: list[Ints], labels: Ints, weights: Floats) -> Any:
         """Yield one fit for each set of rows left out."""
-        fit = partial(_fit, self.model, self.X, labels, weights)
+        model = without_early_stopping(self.model) if self.frozen else self.model
+        fit = partial(_fit, model, self.X, self.classes[labels], weights)
         jobs = (partial(fit, rows, int(self.rng.integers(2**31 - 1))) for rows in held_out)
         for model in run_all(jobs, self.n_jobs if len(held_out) > 1 else 1):
             self.n_fits += 1
@@ -154,10 +158,11 @@ def _is_small_and_linear(model: Any, n_rows: int) -> bool:
     return hasattr(model, "coef_") and np.size(model.coef_) * _ROWS_PER_COEF <= n_rows
 
 
-def _fit(model: Any, X: Any, labels: Ints, weights: Floats, held_out: Ints, seed: int) -> Any:
+def _fit(model: Any, X: Any, labels: Any, weights: Floats, held_out: Ints, seed: int) -> Any:
     """Fit a copy of a classifier. One that takes no weights gets rows in proportion to them."""
     rows, params = np.delete(np.arange(len(labels)), held_out), {}
-    model = drop_class_weights(seeded_clone(model, seed))
+    model = seeded_clone(model, seed)
+    drop_class_weights(model)  # they are in `weights`
     if np.ptp(weights) > 1e-9:
         weights = weights[rows] / weights[rows].mean()
         prefix, last = "", model

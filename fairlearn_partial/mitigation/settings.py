@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags, indexable
+from sklearn.utils.validation import check_is_fitted
 
 from fairlearn_partial._fitting import read_classes
 from fairlearn_partial._inputs import (
@@ -21,7 +22,8 @@ from fairlearn_partial.constraints.objective import read_costs
 from fairlearn_partial.constraints.parity import SoftParity, read_strata
 from fairlearn_partial.groups.classifiers import check_classifier
 from fairlearn_partial.groups.clues import MAX_CLASSES
-from fairlearn_partial.mitigation.anatomy import read_class_weights, split_pipeline
+from fairlearn_partial.mitigation.anatomy import deciders, has_fixed_splits
+from fairlearn_partial.mitigation.class_weights import hides_costs, read_class_weights
 from fairlearn_partial.mitigation.goal import Goal
 from fairlearn_partial.mitigation.task import Task
 from fairlearn_partial.notions import read_notion
@@ -88,7 +90,7 @@ def read_task(
     sample_weight: Any,
 ) -> Task:
     """Return the rows that a FairClassifier is given."""
-    _check_learner(model)
+    _check_learner(model, goal)
     frozen = isinstance(model.estimator, FrozenEstimator)
     [X] = indexable(X)
     n_rows = count_rows(X)
@@ -100,11 +102,10 @@ def read_task(
     if not frozen and not totals.all():
         raise ValueError("sample_weight is zero in all rows of a class. Drop them, or weight them.")
     if len(classes) > 2:
-        _check_multiclass(model, len(classes))
+        _check_multiclass(model, classes)
     read = find_pos_label if goal.is_symmetric else read_pos_label
     positive = read(classes.tolist(), model.pos_label) if len(classes) == 2 else None
     positive_last = np.arange(len(classes)) if positive is None else 1 * (classes == positive)
-    learner = model.estimator.estimator if frozen else model.estimator
 
     strata = np.zeros(n_rows, int)
     if control_features is not None:
@@ -121,27 +122,40 @@ def read_task(
         classes=classes,
         positive_last=positive_last,
         is_sided=positive is not None,
-        class_weights=read_class_weights(learner, classes.tolist(), totals),
+        class_weights=read_class_weights(model.estimator, classes, totals),
         weights=weights,
         strata=strata,
         group_options=options,
-    )
+    ).merge_copies()
 
 
-def _check_learner(model: Any) -> None:
+def _check_learner(model: Any, goal: Goal) -> None:
     check_classifier(model.estimator, "estimator")
     check_choice(model.method, "method", ("reduction", "postprocess"))
-    if isinstance(model.estimator, FrozenEstimator):
+    learner = model.estimator
+    if hides_costs(learner) and goal.costs is None and goal.selection_rate is None:
+        raise ValueError(
+            "estimator sets its own cut-off or tunes its class weights, which the search for fair "
+            "decisions would undo. Pass costs, as in {'fp': 1, 'fn': 3}, or selection_rate."
+        )
+    if isinstance(learner, FrozenEstimator):
+        check_is_fitted(learner.estimator)
         if model.method == "reduction":
             raise ValueError(
                 "estimator is frozen, but the reduction refits it. Pass method='postprocess'."
             )
-    elif isinstance(split_pipeline(model.estimator, frozen=True)[1], FrozenEstimator):
+        return
+    if any(isinstance(part, FrozenEstimator) for part in deciders(learner)):
         raise ValueError(
-            "Only the Pipeline's last step is frozen. Wrap the whole fitted Pipeline in "
+            "Only the last step of estimator is frozen. Wrap the whole fitted model in "
             "FrozenEstimator, and pass method='postprocess'."
         )
-    if get_tags(model.estimator).input_tags.pairwise:
+    if has_fixed_splits(learner) and model.n_folds is not None:
+        raise ValueError(
+            "estimator has a cv that lists rows, but it is also fitted on parts of X. Pass a "
+            "number or a splitter as its cv."
+        )
+    if get_tags(learner).input_tags.pairwise:
         raise ValueError(
             "estimator takes a precomputed kernel or distances, which cannot be split into folds. "
             "Pass the features, and let it compute those."
@@ -158,13 +172,14 @@ def _as_predicted(labels: Any, y: Ints, classes: Any) -> tuple[Any, Ints]:
     return classes, np.array([classes.tolist().index(label) for label in labels.tolist()])[y]
 
 
-def _check_multiclass(model: Any, n_classes: int) -> None:
+def _check_multiclass(model: Any, classes: Any) -> None:
+    n_classes = len(classes)
     if n_classes > MAX_CLASSES:
         raise ValueError(f"y has {n_classes} classes, and the limit is {MAX_CLASSES}. Merge some.")
     if model.method == "reduction":
         raise ValueError(
             f"Only binary classification is supported by the reduction, and y has {n_classes} "
-            "classes. Pass method='postprocess'."
+            f"classes: {preview(classes.tolist())}. Pass method='postprocess'."
         )
     for name in ("costs", "pos_label", "selection_rate"):
         if _shared(model, name) is not None:

@@ -74,23 +74,29 @@ class Solver:
             if wary and left_out is not None:  # a refit learns the groups from as few rows
                 self.directions, learner.n_folds = left_out, learner.n_folds or N_FOLDS
 
-    def cutoff(self, selection_rate: float) -> float:
-        """Return the plain fit's score at which this share of the rows gets the positive class."""
-        task, order = self.task, np.argsort(self.plain.scores[0])
-        below = task.weights[order].cumsum() / task.weights.sum()
-        share = 1 - selection_rate if task.positive_last[1] else selection_rate
-        last = min(int(np.searchsorted(below, share)), len(order) - 2)
-        return self.plain.scores[0, order[last : last + 2]].mean()
+    def cutoffs(self, selection_rates: Floats) -> Floats:
+        """Return the plain fit's scores at which the positive class is nearest to these shares."""
+        cuts, below = self._cuts(self.task.weights / self.task.weights.sum())
+        shares = 1 - selection_rates if self.task.positive_last[1] else selection_rates
+        inner = slice(1, -1) if len(cuts) > 2 else slice(None)  # not to give all one class
+        return np.array([cuts[inner][abs(below[inner] - share).argmin()] for share in shares])
+
+    def _cuts(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return each way to cut the plain fit's scores, and the sum of `values` below it."""
+        levels, ranks = np.unique(self.plain.scores[0], return_inverse=True)
+        cuts = np.r_[levels[0] - 1, (levels[:-1] + levels[1:]) / 2, levels[-1] + 1]
+        return cuts, np.r_[0, np.bincount(ranks, values).cumsum()]
 
     def unconstrained(self) -> Answer:
         """Return the plain fit, with its cut-off where the costs or the selection rate put it."""
-        scores = self.plain.scores
+        scores, task = self.plain.scores, self.task
         coef = np.eye(len(scores), len(scores) + len(self.directions) + 1)
         if self.goal.selection_rate is not None:
-            coef[0, -1] = -self.cutoff(self.goal.selection_rate)
-        elif len(scores) == 1:
-            table = self.goal.cost_table(self.task) / self.task.class_weights[:, None] + 1e-9
-            coef[0, -1] = np.log(table[1, 0] / table[0, 1])
+            coef[0, -1] = -self.cutoffs(np.array([self.goal.selection_rate]))[0]
+        elif self.goal.costs is not None:  # by the rows, since the scores need not be calibrated
+            table = self.goal.cost_table(task)
+            cuts, cost = self._cuts(task.weights * (table[:, 0] - table[:, 1])[task.y])
+            coef[0, -1] = -cuts[cost.argmin()]
         means = self._problem.means(decide(scores + coef[:, -1:]))
         multipliers = np.zeros(len(self._problem.bounds))
         return Answer([self.plain], Solution(coef, means, multipliers, self._problem.is_met(means)))

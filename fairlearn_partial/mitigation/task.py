@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairlearn_partial._copies import find_originals
-from fairlearn_partial._inputs import Floats, Ints, as_frame
+from fairlearn_partial._copies import copies_agree, find_originals, first_equal
+from fairlearn_partial._inputs import Floats, Ints, Mask, as_frame
 from fairlearn_partial._sampling import split_within
 from fairlearn_partial.groups.classifiers import take_rows
 from fairlearn_partial.groups.membership import Membership, read_membership
+from fairlearn_partial.groups.outside import read_outside
+from fairlearn_partial.groups.recorded import read_recorded
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,31 @@ class Task:
         """The row that each row is a copy of, or else its own position."""
         return find_originals(self.X, self.y)
 
-    def split(self, share: float, rng: np.random.Generator) -> tuple[Ints, Ints]:
-        """Return the rows that stay, and a share of each class. Copies go with their originals."""
-        taken = split_within(np.unique(self.originals), self.y, share, rng)[1]
+    @property
+    def has_copies(self) -> bool:
+        """Whether some rows are copies of others."""
+        return bool((self.originals != np.arange(len(self.y))).any())
+
+    def merge_copies(self) -> "Task":
+        """Return the task with weights in place of copies, if those share their groups too."""
+        if self.sensitive_features is None or not self.has_copies:
+            return self
+        n_rows, missing = len(self.y), self.group_options["missing_values"]
+        codes = read_recorded(self.sensitive_features, n_rows, "sensitive_features", missing).codes
+        if not copies_agree(self.originals, first_equal(codes)):
+            return self
+        columns = [self.originals, self.y, self.strata, codes]
+        if self.group_proba is not None:
+            columns.append(first_equal(read_outside(self.group_proba, n_rows).members))
+        first = first_equal(pd.DataFrame(np.column_stack(columns)))
+        rows = np.unique(first)
+        weights = np.bincount(first, self.weights)[rows]
+        return replace(self.take(rows), weights=weights / weights.mean())
+
+    def split(self, known: Mask, share: float, rng: np.random.Generator) -> tuple[Ints, Ints]:
+        """Return the rows that stay, and a share of each kind. Copies go with their originals."""
+        cells = 2 * self.y + known
+        taken = split_within(np.unique(self.originals), cells, share, rng)[1]
         if not len(taken):
             raise ValueError(f"X has too few rows, {len(self.y)}, to hold any out. Pass more.")
         is_taken = np.isin(self.originals, taken)

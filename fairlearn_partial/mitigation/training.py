@@ -30,7 +30,7 @@ def train(
         membership = task.membership(measuring=True)
         evidence, test = Evidence.of(membership, task.weights), task
         if held_out:
-            rows, test_rows = task.split(held_out, rng)
+            rows, test_rows = task.split(membership.known, held_out, rng)
             task, test, evidence = task.take(rows), task.take(test_rows), evidence.take(test_rows)
             membership = task.membership()
         blocks = goal.blocks(task, membership)  # refuses too many groups before any fit
