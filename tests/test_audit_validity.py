@@ -2,11 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 import fairlearn_partial as fp
 from fairlearn_partial.groups import inference
+from fairlearn_partial.groups.copies import number_people
 
 PEOPLE = fp.datasets.make_grouped(100_000, separation=2, random_state=0)
 DECISIONS = PEOPLE.X.sum(axis=1) > 0.3
@@ -105,3 +108,70 @@ def test_a_model_fitted_on_a_sample_of_large_groups_stays_calibrated(monkeypatch
     report = fp.audit(None, DECISIONS[rows], sensitive_features=groups, X=PEOPLE.X[rows])
     bands = report.calibration
     assert np.average(abs(bands["predicted"] - bands["observed"]), weights=bands["n_known"]) < 0.02
+
+
+def test_copies_of_a_row_count_as_one_person():
+    def arguments(rows, groups, luck):
+        rows[500:] = np.tile(rows[:500], 3)
+        groups = GROUPS["a"].iloc[rows].where(np.tile(luck[:500], 4) < 0.3)
+        return {"sensitive_features": groups, "X": PEOPLE.X[rows]}
+
+    assert coverage("a", arguments, 25).mean() > 0.92
+
+
+@pytest.mark.parametrize("chance", [0.05, 0.9, np.where(PEOPLE.X[:5000, 0] > 1, 0.95, 0.02)])
+def test_rows_drawn_twice_but_asked_separately_are_no_copies(chance):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(5000, size=5000)
+    chance = np.broadcast_to(chance, 5000)[rows]
+    group = np.where(rng.random(5000) < chance, GROUPS["a"].to_numpy()[rows] == "A", -1)
+    assert number_people(PEOPLE.X[rows], group, chance).tolist() == list(range(5000))
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda values, names: pd.Categorical(values, categories=names),
+        lambda values, names: pl.Series(values, dtype=pl.Enum(names)),
+    ],
+)
+def test_a_declared_group_with_no_known_row_is_nan(data, declare):
+    def audit(values, *more):
+        groups = declare(values, ["A", "B", *more])
+        return fp.audit(data.y, data.X[:, 0] > 0, sensitive_features=groups, X=data.X)
+
+    some = [group if isinstance(group, str) else None for group in data.recorded]
+    report, plain = audit(some, "C", "Unknown"), audit(some)
+    assert report.groups == ["A", "B", "C"]
+    assert np.isnan(report.gap("equalized_odds").value)
+    assert "no known row of 'C'" in report.rate("accuracy", "C").reason
+    pd.testing.assert_frame_equal(report.by_group[:2], plain.by_group)
+    assert report.using("bounds").rate("accuracy", "C").high == 1
+    assert "gap without 'C'" in repr(report)
+    assert "Leaving out C" in report._repr_html_()
+    assert audit(list(data.sensitive_features), "C").groups == ["A", "B"]
+
+
+def test_hiding_rows_invents_no_group_from_a_stale_category():
+    groups = GROUPS[:1000].astype({"a": pd.CategoricalDtype(["A", "B", "C"])})
+    hidden = fp.datasets.hide_groups(groups, 0.5, random_state=0)
+    assert len(fp.audit(None, DECISIONS[:1000], sensitive_features=hidden).groups) == 4
+    report = fp.audit(None, DECISIONS[:1000], sensitive_features=groups.mask(hidden.isna()))
+    assert report.groups[4:] == ["C,u", "C,v"]
+
+
+def test_probabilities_learnt_from_the_known_rows_are_not_trusted(data):
+    known = data.recorded.notna()
+    forest = RandomForestClassifier(30, random_state=0).fit(data.X[known], data.recorded[known])
+    given = {"sensitive_features": data.recorded, "group_proba": forest.predict_proba(data.X)}
+    proba = fp.estimate_group_proba(data.X, data.y, **given)
+    np.testing.assert_allclose(proba[~known], given["group_proba"][~known])  # not sharpened
+    report = fp.audit(data.y, data.X[:, 0] > 0, X=data.X, **given)
+    assert "not used" in " ".join(repr(report).split())
+
+
+def test_honest_probabilities_serve_even_if_the_easy_rows_are_known(data):
+    is_easy = data.group_proba.max(axis=1) > 0.8
+    groups = data.recorded.where(is_easy | (np.arange(len(is_easy)) % 3 == 0))
+    given = {"sensitive_features": groups, "group_proba": data.group_proba}
+    assert fp.estimate_group_proba(data.X, data.y, **given).attrs["quality"] is not None

@@ -358,3 +358,12 @@ def test_the_trees_are_those_of_scikit_learn(data):
     forest = ExtraTreesRegressor(32, min_samples_leaf=3, max_features=2, bootstrap=True)
     own = np.mean([tree.predict(X)[..., 0] for tree in learners._grow(X, targets, 7)], axis=0)
     assert_allclose(own, forest.set_params(random_state=7).fit(X, targets).predict(X))
+
+
+def test_copies_of_known_rows_do_not_flatter_the_model():
+    data = simulate(2000, 0.15)
+    rows = np.r_[:2000, np.random.default_rng(0).integers(2000, size=4000)]
+    groups = data.recorded.iloc[rows]
+    proba = fp.estimate_group_proba(data.X[rows], data.y[rows], sensitive_features=groups)
+    assert distance(proba[:2000], data) < 0.07
+    assert proba.attrs["quality"]["log_loss"] > 0.4  # the exact probabilities give 0.45

@@ -12,6 +12,7 @@ from fairlearn.metrics import MetricFrame, selection_rate
 from fairlearn.reductions import ExponentiatedGradient, GridSearch, SquareLoss
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_validate
@@ -67,6 +68,37 @@ def test_a_ratio_bound_holds_on_the_true_groups(population):
     decisions = expected(fair.fit(train.X, train.y, group_proba=train.group_proba), population.X)
     lowest = rates(decisions, population.sensitive_features).min()
     assert lowest / decisions.mean() == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("bound", "least_ratio"), [({"difference_bound": 0.02}, 0.96), ({"ratio_bound": 0.9}, 0.9)]
+)
+def test_probabilities_from_outside_X_do_not_loosen_a_bound(population, bound, least_ratio):
+    train = fp.datasets.make_grouped(20_000, random_state=0)
+    surname = np.random.default_rng(0).normal(1.5 * (train.sensitive_features == "B"))
+    proba = expit(np.log(0.6) + 1.5 * (surname - 0.75))  # calibrated, yet blind to X
+    fair = mitigate(fp.SoftDemographicParity(**bound)).fit(train.X, train.y, group_proba=proba)
+    decisions = expected(fair, population.X)
+    lowest = rates(decisions, population.sensitive_features).min()
+    assert lowest / decisions.mean() == pytest.approx(least_ratio, abs=0.035)
+
+
+def test_bounds_shrink_only_for_probabilities_from_outside_X(data):
+    def bound(X, proba, **known):
+        moment = fp.SoftDemographicParity(difference_bound=0.1)
+        moment.load_data(X, data.y, group_proba=proba, **known)
+        return moment.bound().to_numpy()
+
+    proba, blind = data.group_proba["B"], data.X[::-1]
+    assert_allclose(
+        bound(blind, proba), 0.1 * proba.var(ddof=0) / proba.mean() / (1 - proba).mean()
+    )
+    assert_allclose(bound(["a text"] * len(proba), proba), bound(blind, proba))
+    assert_array_equal(bound(data.X, proba), 0.1)
+    assert_array_equal(bound(blind, proba.round()), 0.1)
+    assert_array_equal(bound(blind, proba, sensitive_features=data.recorded), 0.1)
+    with pytest.raises(ValueError, match="the same in every row"):
+        bound(data.X, 0 * proba + 0.3)
 
 
 @pytest.mark.parametrize("name", ["DemographicParity", "EqualizedOdds", "ErrorRateParity"])
@@ -223,7 +255,7 @@ def test_a_saved_mitigator_holds_no_rows(mitigator, learner, moment):
         ({"ratio_bound": 80}, {}, "ratio_bound is 80"),
         ({"costs": {"fp": 1}}, {}, "costs is"),
         ({"costs": {"fp": -1, "fn": 1}}, {}, r"costs\['fp'\] is -1"),
-        ({"uncertainty": "bayes"}, {}, "'marginal' or 'robust'"),
+        ({"uncertainty": "bayes"}, {}, "'marginal', 'robust'"),
         ({"group_model": LinearRegression()}, {}, "group_model is .* classifier"),
         ({}, {"y": ["no", "yes", "no"]}, "y == positive_label"),
         ({}, {"y": [0, 2, 0]}, "y holds 0, 2"),

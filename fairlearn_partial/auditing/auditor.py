@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from fairlearn_partial._inputs import Seed, check_choice
+from fairlearn_partial.auditing.evidence import Evidence
 from fairlearn_partial.auditing.metrics import read_outcomes
 from fairlearn_partial.auditing.reading import count_predictions, gather_evidence, read_level
 from fairlearn_partial.auditing.report import AuditReport
@@ -43,7 +44,7 @@ def audit(
         if more than 20 differ.
     sensitive_features, group_proba
         The groups, as in `estimate_group_proba`. Beside known rows, probabilities are used only if
-        those rows can test them, so they must not have been learnt from those rows.
+        those rows can test them, and so not if they were learnt from those rows.
     X : array-like, data frame or sparse matrix of shape (n_rows, n_features), default=None
         Whatever may tell of a row's group, or of whether it is known. Without it, the intervals are
         about those of the known rows alone.
@@ -112,6 +113,9 @@ def audit(
         n_jobs=n_jobs,
         random_state=random_state,
     )
+    if membership.unseen is not None:
+        membership = membership.with_unseen()
+        evidence = Evidence.of(membership, evidence.weights)
     inferred = infer_groups or evidence.known.all()
     method = "weighted" if not evidence.checked else "doubly_robust" if inferred else "bounds"
     evidence = replace(evidence, population=scope == "population")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from fairlearn_partial._inputs import preview
 from fairlearn_partial.auditing.evidence import UNCHECKED, Evidence
 from fairlearn_partial.auditing.plots import panel_sizes, plot_calibration, title
 
@@ -44,7 +45,11 @@ def calibration(evidence: Evidence, fitted: bool, min_count: int) -> pd.DataFram
 def as_text(report: "AuditReport") -> str:
     """Return the tables of rates and gaps, with what they rest on."""
     blocks = [textwrap.fill(" ".join(_summary(report)), 100)]
-    for table in (report.estimates, report.gaps):
+    lacking, other_gaps = _gaps_without_blanks(report)
+    tables = [report.estimates, report.gaps]
+    if other_gaps is not None:
+        tables.append(other_gaps.rename_axis(f"gap without {preview(lacking, 3)}"))
+    for table in tables:
         cells = table[["n_known", "n_unknown"]].map("{:,}".format)
         cells.insert(0, "estimate", [_figure(row) for row in table.itertuples()])
         blocks.append(
@@ -68,16 +73,12 @@ def as_page(report: "AuditReport", heading: str, reference: Hashable) -> str:
     others = ["bounds"] * int(bounded) if evidence.checked else ["weighted", "linear", "bounds"]
     gaps = report.gaps.index[report.gaps["low"].notna() & bounded & evidence.checked]
     curves = [report.sensitivity(name) for name in gaps[:2]]
-    blank = report.estimates[["value", "low"]].isna().all(axis=1).to_numpy().reshape(n_metrics, -1)
-    rest = list(compress(report.groups, ~blank.any(axis=0)))
     size = panel_sizes(n_metrics, len(report.groups))
     return _render(
         "page.html",
         report,
         heading=heading,
         reference=reference,
-        lacking=[group for group in report.groups if group not in rest],
-        other_gaps=report._gaps(rest) if 1 < len(rest) < len(report.groups) else None,
         comparisons=report.compare(reference),
         others=[(_method(r), r) for r in map(report.using, others) if r.method != report.method],
         assumptions=_assumptions(report),
@@ -92,13 +93,23 @@ def as_page(report: "AuditReport", heading: str, reference: Hashable) -> str:
     )
 
 
+def _gaps_without_blanks(report: "AuditReport") -> tuple[list[Hashable], pd.DataFrame | None]:
+    """Return the groups that lack some estimate, and the gaps among the others if they have any."""
+    blank = report.estimates[["value", "low"]].isna().all(axis=1).to_numpy()
+    blank = blank.reshape(len(report.metrics), -1).any(axis=0)
+    lacking, rest = (list(compress(report.groups, chosen)) for chosen in (blank, ~blank))
+    return lacking, report._gaps(rest) if lacking and len(rest) > 1 else None
+
+
 def _summary(report: "AuditReport") -> list[str]:
     known = report._evidence.known
     counts = f"{len(known):,} rows, of which {known.sum():,} have their group on record."
     cautions = {
         "Nothing can check the probabilities, so there are no intervals.": not known.any(),
-        "The probabilities given were not used: too few known rows have any, or they repeat those "
-        "rows' groups.": report._membership.set_aside,
+        "The probabilities given were not used: too few known rows have any, or they were learnt "
+        "from those rows.": report._membership.set_aside,
+        f"No row is on record for these declared categories: {preview(report._unseen)}. If nobody "
+        "is in them, remove them from the column's categories.": bool(report._unseen),
     }
     return [counts, *filter(cautions.get, cautions), _method(report)]
 
@@ -180,6 +191,7 @@ def _render(template: str, report: "AuditReport", **context: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"figure": _figure, "heading": title}
+    context["lacking"], context["other_gaps"] = _gaps_without_blanks(report)
     return environment.get_template(template).render(
         report=report, summary=_summary(report), notes=_notes, **context
     )

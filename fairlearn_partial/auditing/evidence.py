@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class Evidence:
     known: Mask
     chance: Floats
     weights: Floats
+    repeats: Ints | None = None
     linear: bool = False
     population: bool = True
 
@@ -46,7 +48,7 @@ class Evidence:
         assert m.held_out is not None
         assert m.chance is not None
         proba = np.where(m.known[:, None], m.proba, m.held_out) if m.set_aside else m.proba
-        return cls(m.groups, proba, m.held_out, m.known, m.chance, weights)
+        return cls(m.groups, proba, m.held_out, m.known, m.chance, weights, m.repeats)
 
     @property
     def checked(self) -> bool:
@@ -56,8 +58,9 @@ class Evidence:
     def take(self, rows: Ints | Mask) -> "Evidence":
         """Return the evidence on some rows, chosen without regard to whether they are known."""
         at = np.arange(len(self.known))[rows]
-        fields = ("proba", "held_out", "known", "chance", "weights")
-        return replace(self, **{name: getattr(self, name).take(at, axis=0) for name in fields})
+        arrays = {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        taken: dict[str, Any] = {name: array.take(at, axis=0) for name, array in arrays.items()}
+        return replace(self, **taken)
 
     def gap(
         self, notion: Notion, y: Ints, y_pred: Floats, confidence_level: float = 0.95
@@ -103,8 +106,9 @@ class Evidence:
         if not n_known.any():
             return blank
 
+        repeats = np.ones(len(cells), dtype=int) if part.repeats is None else part.repeats
         correction = Correction(
-            part.proba, part.held_out, part.known, part.chance, part.weights, cells
+            part.proba, part.held_out, part.known, part.chance, part.weights, repeats, cells
         )
         if correction.has_blind_cell(self.known.mean()):
             reason = "rows with some label and decision never have their group on record"

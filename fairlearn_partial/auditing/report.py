@@ -232,6 +232,10 @@ class AuditReport:
     def _repr_html_(self) -> str:
         return display.as_notebook(self)
 
+    @property
+    def _unseen(self) -> list[Hashable]:
+        return [] if self._membership.unseen is None else self._membership.unseen.names
+
     def _gaps(self, groups: Sequence[Hashable] | None) -> pd.DataFrame:
         notions = find_notions(self.metrics)
         covered = {metric for notion in notions for metric in NOTION_METRICS[notion]}

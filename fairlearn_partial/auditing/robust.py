@@ -26,6 +26,7 @@ class Correction:
     known: Mask
     chance: Floats
     weights: Floats
+    repeats: Ints
     cells: Ints
 
     def has_blind_cell(self, share_known: float) -> bool:
@@ -44,7 +45,9 @@ class Correction:
         centre = np.nan_to_num(value)
         if share:  # At 0 or 1, the rows on one side would seem not to matter.
             centre = (centre * n_known + 0.5) / (n_known + 1)
-        factors = np.array([w, w**2, w * self._typical_weight()])
+        factors = w * np.array(
+            [np.ones(len(w)), w * self.repeats, self._typical_weight() * self.repeats]
+        )
         moments, expected = np.zeros((3, len(mass))), np.zeros((len(mass), len(mass)))
         seen = np.zeros(len(mass))
         for rows in batches(len(w)):
@@ -105,11 +108,11 @@ class Correction:
 
     def _expected_doubt(self, rows: slice, distance: Floats) -> Floats:
         """Return the covariance that not knowing adds to the groups' sums, by the probabilities."""
-        proba, stretch = self.proba[rows], np.sqrt(~self.known[rows] * (1 + self._odds[rows]))
+        proba, stretch = self.proba[rows], ~self.known[rows] * (1 + self._odds[rows])
         if self._pull.any():
             even = (proba > 0) / (proba > 0).sum(axis=1, keepdims=True)
             proba = proba + self._pull[self.cells[rows], None] * (even - proba)
-        lever = (self.weights[rows] * stretch)[:, None] * distance
+        lever = (self.weights[rows] * np.sqrt(stretch * self.repeats[rows]))[:, None] * distance
         guessed = lever * proba
         return np.diag(np.einsum("nk,nk->k", lever, guessed)) - guessed.T @ guessed
 
@@ -118,7 +121,7 @@ class Correction:
         known = self.known[rows]
         odds, w = self._odds[rows][known], self.weights[rows][known]
         missed = distance[known] * (self.proba[rows][known] - self.held_out[rows][known])
-        return (w**2 * odds * (1 + odds)) @ missed**2
+        return (w**2 * self.repeats[rows][known] * odds * (1 + odds)) @ missed**2
 
     @cached_property
     def _pull(self) -> Floats:

@@ -33,7 +33,8 @@ class _GapScorer:
                 "search."
             )
         report = audit(y, estimator.predict(X), X=X, **arguments)
-        return -getattr(report.gap(self.name, groups=self.groups), self.end)
+        groups = self.groups or [g for g in report.groups if g not in report._unseen]
+        return -getattr(report.gap(self.name, groups=groups), self.end)
 
     def _accept_sample_weight(self) -> bool:
         """Tell a search without metadata routing to pass its weights on."""

@@ -14,11 +14,10 @@ from fairlearn_partial._inputs import (
     Ints,
     Mask,
     Seed,
+    check_choice,
     count_rows,
-    read_numbers,
-    read_weights,
 )
-from fairlearn_partial.groups.membership import read_membership
+from fairlearn_partial.groups.membership import Membership, read_membership
 from fairlearn_partial.notions import GroupRates
 
 Predictor = Callable[[Any], Any]
@@ -107,17 +106,12 @@ class SoftMoment(BaseEstimator, Moment):
         events: Ints,
         event_names: list[str],
         *,
-        sample_weight: Any,
-        certainty: Any = None,
+        weights: Floats,
+        certainty: Floats | float = 1,
         **groups: Any,
-    ) -> pd.MultiIndex:
-        """Read the groups, and return the name of each cell that has rows in it."""
-        if self.uncertainty not in ("marginal", "robust"):
-            raise ValueError(f"uncertainty is {self.uncertainty!r}. Pass 'marginal' or 'robust'.")
-        weights = read_weights(sample_weight, len(y))
-        certainty = 1 if certainty is None else read_numbers(certainty, len(y), "certainty")
-        if np.min(certainty) < 0:
-            raise ValueError("certainty is negative in some rows. Pass weights of 0 or more.")
+    ) -> tuple[Membership, pd.MultiIndex]:
+        """Read the groups, and return them with the name of each cell that has rows in it."""
+        check_choice(self.uncertainty, "uncertainty", ("marginal", "robust"))
         membership = read_membership(
             X,
             y,
@@ -130,6 +124,12 @@ class SoftMoment(BaseEstimator, Moment):
             ensemble=self.uncertainty == "robust",
             **groups,
         )
+        is_unchecked = not membership.known.any()
+        if is_unchecked and len(y) > 1 and np.ptp(membership.members, axis=0).max() < 1e-9:
+            raise ValueError(
+                "group_proba is the same in every row, so no gap can be estimated. Pass better "
+                "probabilities, or some known rows."
+            )
         shares = np.column_stack([membership.members.reshape(len(y), -1), np.ones(len(y))])
         rates = GroupRates(shares, weights * certainty, events, len(event_names))
         rows = Rows(X, y, rates, filled=rates.mass[:, :-1] > 0)
@@ -146,7 +146,7 @@ class SoftMoment(BaseEstimator, Moment):
             [event_names, range(n_members), membership.groups],
             names=["event", "member", "group_id"],
         )[rows.filled.ravel()]
-        return cells if n_members > 1 else cells.droplevel("member")
+        return membership, cells if n_members > 1 else cells.droplevel("member")
 
     def _multipliers(self, lambda_vec: pd.Series) -> Floats:
         """Return multipliers in the order of `index`, whatever order they came in."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from fairlearn.reductions import LossMoment
 
-from fairlearn_partial._inputs import Seed, check_number, count_rows, read_numbers
+from fairlearn_partial._inputs import Seed, check_number, count_rows, read_numbers, read_weights
 from fairlearn_partial.constraints.base import (
     Predictor,
     SoftMoment,
@@ -80,15 +80,16 @@ class SoftBoundedGroupLoss(SoftMoment, LossMoment):
                 f"loss is {self.loss!r}. Pass one of fairlearn's, as in SquareLoss(0, 1)."
             )
         y = read_numbers(y, count_rows(X), "y")
-        self._index = self._load(
+        _, cells = self._load(
             X,
             y,
             np.zeros(len(y), dtype=int),
             ["all"],
             sensitive_features=sensitive_features,
             group_proba=group_proba,
-            sample_weight=sample_weight,
-        ).droplevel("event")
+            weights=read_weights(sample_weight, len(y)),
+        )
+        self._index = cells.droplevel("event")
 
     def default_objective(self) -> WeightedMeanLoss:
         """Return the mean loss, with the rows' weights."""

@@ -7,7 +7,17 @@ import numpy as np
 import pandas as pd
 from fairlearn.reductions import ClassificationMoment
 
-from fairlearn_partial._inputs import Ints, Seed, check_number, count_rows, read_binary_labels
+from fairlearn_partial._inputs import (
+    Floats,
+    Ints,
+    Seed,
+    check_number,
+    count_rows,
+    read_binary_labels,
+    read_numbers,
+    read_weights,
+)
+from fairlearn_partial.constraints.attenuation import follow_features, visible_share
 from fairlearn_partial.constraints.base import (
     Predictor,
     SoftMoment,
@@ -110,7 +120,8 @@ class SoftParity(SoftMoment, ClassificationMoment):
         y : array-like of shape (n_rows,)
             The labels: 0 and 1, or booleans.
         sensitive_features, group_proba : array-like, default=None
-            The groups, as in `estimate_group_proba`. At least one is needed.
+            The groups, as in `estimate_group_proba`. At least one is needed. Probabilities from
+            outside X show only part of a gap, so with no known row the bounds shrink to match.
         control_features : array-like of shape (n_rows,) or (n_rows, n_columns), default=None
             Groups are compared only among rows that agree in these.
         sample_weight : array-like of shape (n_rows,), default=None
@@ -119,7 +130,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
             Weights each row further, in the group rates only.
         """
         self._unload()
-        self._ratio, self._slack = self.read_bounds()
+        ratio, slack = self.read_bounds()
         self.default_objective()  # refuses bad costs before the slow part
         y = read_binary_labels(y, count_rows(X))
         events, names, strata = self.notion.events(y), self.notion.event_names, None
@@ -127,17 +138,27 @@ class SoftParity(SoftMoment, ClassificationMoment):
             strata, controls = read_strata(control_features, len(y))
             events = np.where(events < 0, -1, strata * len(names) + events)
             names = [f"control={control},{name}" for control in controls for name in names]
-        cells = self._load(
+        weights = read_weights(sample_weight, len(y))
+        certainty = 1 if certainty is None else read_numbers(certainty, len(y), "certainty")
+        if np.min(certainty) < 0:
+            raise ValueError("certainty is negative in some rows. Pass weights of 0 or more.")
+        membership, cells = self._load(
             X,
             y,
             events,
             names,
             sensitive_features=sensitive_features,
             group_proba=group_proba,
-            sample_weight=sample_weight,
+            weights=weights,
             certainty=certainty,
             strata=strata,
         )
+        visible: Floats = np.ones(len(cells))
+        if not membership.known.any() and not follow_features(membership.proba, X, y):
+            members = membership.members.swapaxes(0, 1)
+            shares = [visible_share(p, weights * certainty, events, len(names)) for p in members]
+            visible = np.hstack(shares)[self._rows.filled]
+        self._ratio, self._slack = ratio + (1 - visible) * (1 - ratio), visible * slack
         signed = dict.fromkeys("+-", pd.Series(0, index=cells))
         self._index = pd.concat(signed, names=["sign"]).index
 
@@ -154,7 +175,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
 
     def bound(self) -> pd.Series:
         """Return the most that each entry of `gamma` may be."""
-        return pd.Series(self._slack, index=self.index)
+        return pd.Series(np.tile(self._slack, 2), index=self.index)
 
     def signed_weights(self, lambda_vec: pd.Series) -> pd.Series:
         """Return what predicting 1 rather than 0 in each row takes off ``lambda_vec @ gamma``."""
@@ -164,7 +185,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
 
     def project_lambda(self, lambda_vec: pd.Series) -> pd.Series:
         """Cancel multipliers that pull a difference in opposite directions."""
-        if self._ratio != 1:
+        if (self._ratio != 1).any():
             return lambda_vec
         above, below = np.split(self._multipliers(lambda_vec), 2)
         return pd.Series(np.maximum(np.r_[above - below, below - above], 0), index=self.index)

@@ -12,7 +12,9 @@ from fairlearn_partial._inputs import (
     Floats,
     Seed,
     as_frame,
+    check_choice,
     check_length,
+    check_number,
     count_rows,
     make_rng,
     read_column,
@@ -61,9 +63,13 @@ def hide_groups(
     >>> round(float(sex.isna().mean()), 2)
     0.95
     """
-    if not 0 <= share_known <= 1:
-        raise ValueError(f"share_known is {share_known!r}. Pass a number from 0 to 1.")
+    check_number(share_known, "share_known", 0, 1)
+    check_choice(depends_on, "depends_on", (None, "features", "group"))
     groups = as_frame(sensitive_features, "sensitive_features")
+    # Once rows are hidden, an unused category would pass for a group that has no known row.
+    groups = groups.apply(
+        lambda c: c.cat.remove_unused_categories() if c.dtype == "category" else c
+    )
     rng = make_rng(random_state).spawn(1)[0]  # independent of data drawn with the same seed
     draws = rng.random(len(groups))
 
@@ -94,8 +100,6 @@ def _lean(
             .ngroup()
             .to_numpy(float)
         )
-    if depends_on != "features":
-        raise ValueError(f"depends_on is {depends_on!r}. Pass None, 'features' or 'group'.")
     if X is None and y is None:
         raise ValueError("depends_on='features' has nothing to depend on. Pass X, y or both.")
     lean = np.zeros(len(groups))

@@ -42,7 +42,7 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
         Further values of the target that mean unknown, as in `estimate_group_proba`.
     n_jobs : int, default=None
         The number of members fitted at a time.
-    random_state : int, Generator or RandomState, default=None
+    random_state : int, Generator, RandomState or None, default=0
         Draws the samples and seeds the members.
 
     Attributes
@@ -59,7 +59,7 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
     >>> import fairlearn_partial as fp
     >>> data = fp.datasets.make_grouped(500, random_state=0)
     >>> groups = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
-    >>> ensemble = fp.BaggedGroupClassifier(random_state=0).fit(data.X, groups)
+    >>> ensemble = fp.BaggedGroupClassifier().fit(data.X, groups)
     >>> ensemble.predict_member_proba(data.X).shape
     (500, 16, 2)
     """
@@ -71,7 +71,7 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
         *,
         missing_values: Any = None,
         n_jobs: int | None = None,
-        random_state: Seed = None,
+        random_state: Seed = 0,
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators

@@ -5,7 +5,7 @@ from scipy import stats
 from scipy.special import expit, logit
 
 from fairlearn_partial._inputs import Floats, Mask
-from fairlearn_partial.groups.clues import Clues
+from fairlearn_partial.groups.copies import count_repeats
 from fairlearn_partial.groups.features import batches
 from fairlearn_partial.groups.model import N_FOLDS, GroupModel
 
@@ -21,7 +21,7 @@ def estimate_chance(model: GroupModel, known: Mask, promised: Floats | None) -> 
     """
     n_rows, n_rarer = len(known), min(known.sum(), (~known).sum())
     expected = np.full(n_rows, known.mean()) if promised is None else promised
-    if n_rarer < N_FOLDS or _fits(model.clues, known, expected):
+    if n_rarer < N_FOLDS or _fits(model, known, expected):
         return expected
 
     sides = [np.flatnonzero(side) for side in (~known, known)]
@@ -37,11 +37,12 @@ def estimate_chance(model: GroupModel, known: Mask, promised: Floats | None) -> 
     return np.maximum(expit(logit(proba) - shift), 1 / n_rows)
 
 
-def _fits(clues: Clues, known: Mask, chance: Floats) -> bool:
+def _fits(model: GroupModel, known: Mask, chance: Floats) -> bool:
     """Return whether each column, and its square, is as large among known rows as expected."""
     if (chance[~known] == 1).any():
         return False
-    surprise, noise = known - chance, chance * (1 - chance)
+    clues, surprise = model.clues, known - chance
+    noise = chance * (1 - chance) * count_repeats(model.people)
     total, scores = max(noise.sum(), 1e-9), [np.array([surprise.sum()]) / np.sqrt(noise.sum() + 1)]
     # The sums of each column's 1st, 2nd, 4th and 8th power, weighted by noise and by surprise.
     sums = np.zeros((4, 2, clues.features.shape[1] + clues.context.shape[1]))

@@ -17,6 +17,7 @@ from fairlearn_partial.groups.features import (
     Matrix,
     batches,
     count_filled,
+    fingerprints,
     minus_row,
     one_hot,
     side_by_side,
@@ -147,9 +148,7 @@ def _label_and_score(features: Matrix, y: pd.Series) -> Floats:
 
 def _evenly(features: Matrix, codes: Ints) -> Ints:
     """Return a sample of the rows that does not depend on their order."""
-    content = features @ np.random.default_rng(0).normal(size=features.shape[1]).astype(
-        features.dtype
-    )
+    content = fingerprints(features)
     order = np.argsort(content + codes * (np.ptp(content) + 1.0))
     return np.sort(order[np.linspace(0, len(order) - 1, _MAX_ROWS_TO_SCORE).astype(int)])
 

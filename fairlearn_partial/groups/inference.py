@@ -1,11 +1,7 @@
 """Decide what each unknown row's group can be estimated from, or refuse."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
-from math import prod
-from operator import getitem
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -14,17 +10,17 @@ import pandas as pd
 from fairlearn_partial._inputs import Floats, Ints, Mask, preview
 from fairlearn_partial.groups.chance import estimate_chance
 from fairlearn_partial.groups.clues import MAX_CLASSES, as_clues, gather_clues
+from fairlearn_partial.groups.copies import count_repeats, number_people
 from fairlearn_partial.groups.features import one_hot, side_by_side
 from fairlearn_partial.groups.model import N_FOLDS, GroupModel
-from fairlearn_partial.groups.names import MAX_GROUPS
 from fairlearn_partial.groups.outside import Outside
 from fairlearn_partial.groups.quality import held_out_quality
 from fairlearn_partial.groups.recorded import Recorded
+from fairlearn_partial.groups.unseen import open_levels
 
 Guessing: TypeAlias = Literal["strict", "lenient", "shares"]
 
 MIN_KNOWN = N_FOLDS
-_MIN_TO_RULE_OUT = 30
 _MAX_ROWS_TO_MEASURE = 20_000
 _GAIN_BEYOND_LUCK = 2  # in the log likelihood of all known rows
 
@@ -37,6 +33,8 @@ class Inference:
     ----------
     scores : ndarray of shape (n_rows, n_scores) or None
         Numbers that will be averaged by group, on which the group model is conditioned too.
+    promised : ndarray of shape (n_rows,) or None
+        Each row's chance of being known, by the user's word.
     guessing : {"strict", "lenient", "shares"}
         "strict" refuses groups and labels with too few known rows; the others leave it to the
         caller to report them. "shares" fits no model, and gives every row the groups' shares among
@@ -53,6 +51,7 @@ class Inference:
     rng: np.random.Generator
     n_jobs: int | None
     scores: Floats | None = None
+    promised: Floats | None = None
     guessing: Guessing = "strict"
 
     def proba(self, counted: Mask | None) -> tuple[Floats, dict[str, float] | None]:
@@ -84,8 +83,8 @@ class Inference:
     def testable(self) -> "Inference":
         """Return an inference whose errors on the known rows speak for the other rows.
 
-        Outside probabilities are set aside if too few known rows have any, or if they merely
-        repeat those rows' groups.
+        Outside probabilities are set aside if too few known rows have any, or if they were
+        learnt from those rows.
         """
         outside, pending = self.outside, self.recorded.group < 0
         if outside is None or not self._teachers.any() or not pending.any():
@@ -94,12 +93,12 @@ class Inference:
             return self
         return replace(self, outside=None, guessing="lenient")
 
-    def chance(self, promised: Floats | None) -> Floats:
+    def chance(self) -> Floats:
         """Return each row's chance of being known."""
         known = self.recorded.group >= 0
         if known.all() or not known.any():
             return known.astype(float)
-        if self.guessing == "shares" and promised is None:
+        if self.guessing == "shares" and self.promised is None:
             return np.full(len(known), known.mean())
         clues = replace(self._model.clues, X=None)
         if self.outside is not None:
@@ -107,7 +106,16 @@ class Inference:
             extra = as_clues(np.column_stack([proba, proba.max(axis=1)]))
             features = side_by_side([extra.astype(clues.features.dtype), clues.features])
             clues = replace(clues, features=features)
-        return estimate_chance(replace(self._model, clues=clues, classifier=None), known, promised)
+        model = replace(self._model, clues=clues, classifier=None)
+        return estimate_chance(model, known, self.promised)
+
+    def repeats(self) -> Ints | None:
+        """Return how many rows each row's person has, if some known rows are copies."""
+        known = self.recorded.group >= 0
+        if known.all() or not known.any() or self.guessing == "shares":
+            return None
+        repeats = count_repeats(self._model.people)
+        return repeats if repeats.max() > 1 else None
 
     def spread(self) -> Floats | None:
         """Return an ensemble's probabilities: the user's, or one fitted on the known rows."""
@@ -122,7 +130,8 @@ class Inference:
         clues = gather_clues(
             self.X, self.y, self.strata, self.scores, self.weights, self.recorded, self.group_model
         )
-        return GroupModel(clues, self.group_model, self.rng, self.n_jobs)
+        people = number_people(clues.features, self.recorded.group, self.promised)
+        return GroupModel(clues, people, self.group_model, self.rng, self.n_jobs)
 
     @cached_property
     def _teachers(self) -> Mask:
@@ -195,9 +204,8 @@ class Inference:
 
     def _can_recalibrate(self, outside: Outside) -> bool:
         known = self._teachers & outside.given
-        # Where known rows were already set to their group, they cannot check the others.
-        copied = (outside.mean[known, self.recorded.group[known]] > 1 - 1e-9).all()
-        return not copied and (self._count(known) >= MIN_KNOWN).sum() >= 2
+        has_enough = (self._count(known) >= MIN_KNOWN).sum() >= 2
+        return has_enough and not outside.remembers(known, self.recorded.group)
 
     def _column_hints(self) -> list[Floats]:
         """Model each column that is known more often than all columns together."""
@@ -239,7 +247,7 @@ class Inference:
 
     def _check_intersections(self) -> None:
         """Refuse to rule out an intersection for partly known rows on the word of a few others."""
-        for column, code, n_known in _open_levels(self.recorded, self._teachers):
+        for column, code, n_known in open_levels(self.recorded, self._teachers):
             raise ValueError(
                 f"sensitive_features has too few known rows ({n_known}) of "
                 f"{self.recorded.levels[column][code]!r} to tell whether its missing intersections "
@@ -259,31 +267,3 @@ class Inference:
                 ", so the groups of those rows cannot be estimated. Record some of them, or pass "
                 "group_proba."
             )
-
-
-def with_open_intersections(recorded: Recorded, weights: Floats) -> Recorded:
-    """Add, as groups without a known row, the intersections that cannot be ruled out."""
-    teachers, cells = (recorded.group >= 0) & (weights > 0), set(map(tuple, recorded.cells))
-    for column, code, _ in _open_levels(recorded, teachers):
-        codes = [range(len(levels)) for levels in recorded.levels]
-        for cell in product(*codes[:column], [code], *codes[column + 1 :]):
-            cells.add(cell)
-            if len(cells) > MAX_GROUPS:
-                raise ValueError(
-                    f"sensitive_features may have more than {MAX_GROUPS} intersections, the limit "
-                    "on groups. Pass fewer columns, or merge small groups."
-                )
-    if len(cells) == len(recorded.cells):
-        return recorded
-    return recorded.regroup([tuple(map(getitem, recorded.levels, cell)) for cell in sorted(cells)])
-
-
-def _open_levels(recorded: Recorded, teachers: Mask) -> Iterator[tuple[int, int, int]]:
-    """Yield the column, code and known rows of each level that may hide further intersections."""
-    n_possible = prod(map(len, recorded.levels))
-    for column, (codes, cell) in enumerate(zip(recorded.codes.T, recorded.cells.T, strict=True)):
-        for code in np.unique(codes[(recorded.group < 0) & (codes >= 0)]):
-            n_known = (codes[teachers] == code).sum()
-            is_whole = (cell == code).sum() == n_possible // len(recorded.levels[column])
-            if not is_whole and n_known < _MIN_TO_RULE_OUT:
-                yield column, code, n_known

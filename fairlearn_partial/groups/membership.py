@@ -20,9 +20,10 @@ from fairlearn_partial._inputs import (
     read_weights,
 )
 from fairlearn_partial.groups.classifiers import check_classifier, class_proba
-from fairlearn_partial.groups.inference import Guessing, Inference, with_open_intersections
+from fairlearn_partial.groups.inference import Guessing, Inference
 from fairlearn_partial.groups.outside import Outside, align, read_outside
 from fairlearn_partial.groups.recorded import Recorded, read_recorded
+from fairlearn_partial.groups.unseen import find_unseen, with_open_intersections
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,13 @@ class Membership:
         Probabilities that the known rows can test: each has what it would have been given, had it
         been unknown. Other rows' are `proba`, unless those are outside ones beyond such a test.
     chance : ndarray of shape (n_rows,) or None
-        Each row's chance of being known. It and `held_out` are only there for measuring.
+        Each row's chance of being known. It, `held_out` and `repeats` are there for measuring.
+    repeats : ndarray of shape (n_rows,) or None
+        How many rows each row's person has, if oversampling has copied known rows.
     set_aside : bool
         Whether outside probabilities were left out of `held_out`; see `Inference.testable`.
+    unseen : Recorded or None
+        The rows, with as their groups those that the columns' types declare but no row shows.
     """
 
     groups: list[Hashable]
@@ -60,7 +65,24 @@ class Membership:
     allowed: Mask
     held_out: Floats | None = None
     chance: Floats | None = None
+    repeats: Ints | None = None
     set_aside: bool = False
+    unseen: Recorded | None = None
+
+    def with_unseen(self) -> "Membership":
+        """Add the unseen groups, which unknown rows may be in but are given no share of."""
+        if self.unseen is None or self.held_out is None:
+            return self
+        more = (0, 0), (0, len(self.unseen.cells))
+        proba = np.pad(self.proba, more)
+        return replace(
+            self,
+            groups=self.groups + self.unseen.names,
+            proba=proba,
+            members=proba[:, None],
+            allowed=np.hstack([self.allowed, self.unseen.allowed()]),
+            held_out=np.pad(self.held_out, more),
+        )
 
 
 def read_membership(
@@ -110,7 +132,18 @@ def read_membership(
 
     rng = make_rng(random_state)
     inference = Inference(
-        X, y, weights, strata, recorded, outside, group_model, rng, n_jobs, scores, guessing
+        X,
+        y,
+        weights,
+        strata,
+        recorded,
+        outside,
+        group_model,
+        rng,
+        n_jobs,
+        scores,
+        promised,
+        guessing,
     )
     testable = inference.testable() if measuring else inference
     if guessing != "strict":
@@ -131,10 +164,18 @@ def read_membership(
     if testable is not inference:
         proba, _ = testable.proba(counted)
         filled = _restrict(proba, allowed)
-    set_aside = testable.outside is not outside
     proba = proba[known]  # lets go of the rest
-    held_out, chance = _as_if_unknown(proba, filled, testable.chance(promised), recorded, allowed)
-    return replace(membership, held_out=held_out, chance=chance, set_aside=set_aside)
+    held_out, chance = _as_if_unknown(proba, filled, testable.chance(), recorded, allowed)
+    return replace(
+        membership,
+        held_out=held_out,
+        chance=chance,
+        repeats=testable.repeats(),
+        set_aside=testable.outside is not outside,
+        unseen=find_unseen(recorded, sensitive_features, missing_values)
+        if outside is None
+        else None,
+    )
 
 
 def _ask(fitted: Any, X: Any, n_rows: int) -> Outside:

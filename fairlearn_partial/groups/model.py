@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairlearn_partial._inputs import Floats, Ints
 from fairlearn_partial._parallel import run_all
@@ -33,6 +34,8 @@ class GroupModel:
     ----------
     clues : Clues
         The inputs.
+    people : ndarray of shape (n_rows,)
+        Numbers the people. Copies of a row stay in one fold, or a learner would recognise them.
     classifier : classifier or None
         Takes the place of the default learners.
     rng : Generator
@@ -42,6 +45,7 @@ class GroupModel:
     """
 
     clues: Clues
+    people: Ints
     classifier: Any
     rng: np.random.Generator
     n_jobs: int | None
@@ -54,7 +58,7 @@ class GroupModel:
         """
         clues = replace(self.clues, hints=hints)
         rows, targets, rank = self._shuffle(clues, rows, targets)
-        fold = np.arange(len(rows)) % N_FOLDS
+        fold = pd.factorize(self.people[rows])[0] % N_FOLDS
         # The last split, if there are other rows, holds none of these out.
         splits = [fold == f for f in [*np.unique(fold), *[-1] * (len(rows) < len(clues.weights))]]
 
@@ -82,7 +86,7 @@ class GroupModel:
         """Return the probabilities of an ensemble's members, of shape (n, M, K)."""
         ensemble, clues = self.classifier, self.clues
         if not hasattr(ensemble, "predict_member_proba"):
-            ensemble = BaggedGroupClassifier(self.classifier, n_jobs=self.n_jobs)
+            ensemble = BaggedGroupClassifier(self.classifier, n_jobs=self.n_jobs, random_state=None)
         rows, targets, _ = self._shuffle(clues, rows, targets)
         predict = fit_classifier(ensemble, _member_proba, clues.take(rows), targets, self._seed())
         return np.concatenate([predict(clues.take(rows)) for rows in batches(len(clues.weights))])

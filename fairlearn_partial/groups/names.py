@@ -67,9 +67,7 @@ def read_names(column: pd.Series, where: str, missing_values: Any) -> tuple[Ints
         codes, uniques = pd.factorize(column)
     except TypeError as error:
         raise ValueError(nested) from error
-    declared = [] if missing_values is None else missing_values
-    declared = list(declared) if pd.api.types.is_list_like(declared) else [declared]
-    blank = {"", *(match_key(value) for value in declared if not pd.isna(value))}
+    blank = _blank_keys(missing_values)
 
     # A column of ids is refused without reading all of it.
     values = uniques[: 10 * MAX_GROUPS].tolist()
@@ -92,6 +90,21 @@ def read_names(column: pd.Series, where: str, missing_values: Any) -> tuple[Ints
     position = np.full(len(values) + 1, -1)
     position[order] = np.arange(len(order))
     return position[codes], [names[i] for i in order]
+
+
+def unused_names(declared: list[Any], names: list[Hashable], missing_values: Any) -> list[Hashable]:
+    """Return the declared values that would name further groups."""
+    taken = _blank_keys(missing_values) | set(map(match_key, names))
+    unused = [
+        _tidy(v) for key, v in {match_key(v): v for v in declared}.items() if key not in taken
+    ]
+    odd = [] if all_are_groups(missing_values) else _non_answers(names + unused)
+    return [name for name in unused if name not in odd]
+
+
+def _blank_keys(missing_values: Any) -> set[Hashable]:
+    listed = missing_values if pd.api.types.is_list_like(missing_values) else [missing_values]
+    return {"", *(match_key(value) for value in listed if not pd.isna(value))}
 
 
 def _is_number(value: Any) -> bool:
@@ -135,18 +148,21 @@ def _odd_codes(codes: list[int], n_texts: int) -> list[int]:
     return negative + apart if len(rest) + n_texts > 1 else []
 
 
-def _check_answers(names: list[Any], where: str) -> None:
+def _non_answers(names: list[Any]) -> list[Any]:
     keys = {name: match_key(name) for name in names}
     codes = sorted(int(key) for key in keys.values() if isinstance(key, float))
     odd = _odd_codes(codes, len(names) - len(codes))
-    suspects = [
+    return [
         name
         for name, key in keys.items()
         if key in odd
         or re.fullmatch(r"[?.*_-]+|\\n", str(key))
         or _NON_ANSWER.search(" ".join(re.findall(r"[^\W_]+", str(key))))
     ]
-    if suspects:
+
+
+def _check_answers(names: list[Any], where: str) -> None:
+    if suspects := _non_answers(names):
         raise ValueError(
             f"{where} holds what looks like a non-answer: {preview(suspects)}. If that means "
             f"unknown, add it to missing_values, as in missing_values={suspects}. If it is a real "

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairlearn_partial._inputs import Floats, Mask, as_frame, check_length, preview
+from fairlearn_partial._inputs import Floats, Ints, Mask, as_frame, check_length, preview
 from fairlearn_partial.groups.names import (
     MAX_GROUPS,
     check_ensemble_size,
@@ -50,6 +50,19 @@ class Outside:
         """The name of each group, when there are no recorded ones to go by."""
         columns = self.columns or list(range(self.members.shape[2]))
         return [join_name(name) if isinstance(name, tuple) else name for name in columns]
+
+    def remembers(self, known: Mask, group: Ints) -> bool:
+        """Return whether the probabilities were learnt from known rows, or set to their groups.
+
+        They are then surer of those rows than of the unknown ones, yet seldom wrong about them.
+        """
+        own, sure = self.mean[known, group[known]], self.mean.max(axis=1)
+        inside, outside = sure[known], sure[self.given & (group < 0)]
+        if (own > 1 - 1e-9).all():
+            return True
+        noise = outside.std() * np.sqrt(1 / len(inside) + 1 / len(outside))
+        is_surer = inside.mean() - outside.mean() > 3 * noise + 1e-9
+        return bool(is_surer and (own < inside).sum() < (1 - inside).sum() / 2)
 
 
 def read_outside(group_proba: Any, n_rows: int) -> Outside:
