@@ -40,7 +40,7 @@ def test_the_page_withholds_what_would_expose_a_person(data):
     page = re.sub('src=".*?"', "", report.to_html())
     assert not re.search(r"77\d\.\d", page)
     assert "withheld" in page
-    assert "Leaving out Z" in page
+    assert "&#39;Z&#39;</td>" in page
     assert f"{report.gap('mean_prediction', groups=['A', 'B']).high:.3f}]" in page
 
 

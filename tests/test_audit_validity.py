@@ -147,8 +147,8 @@ def test_a_declared_group_with_no_known_row_is_nan(data, declare):
     assert "no known row of 'C'" in report.rate("accuracy", "C").reason
     pd.testing.assert_frame_equal(report.by_group[:2], plain.by_group)
     assert report.using("bounds").rate("accuracy", "C").high == 1
-    assert "gap without 'C'" in repr(report)
-    assert "Leaving out C" in report._repr_html_()
+    for text in (repr(report), report._repr_html_(), report.to_html()):
+        assert f"{plain.gap('equalized_odds').value:.3f} [" in text
     assert audit(list(data.sensitive_features), "C").groups == ["A", "B"]
 
 

@@ -29,7 +29,7 @@ from sklearn.svm import LinearSVC
 
 import fairlearn_partial as fp
 from fairlearn_partial.datasets import hide_groups, make_grouped
-from fairlearn_partial.groups import clues, features, learners
+from fairlearn_partial.groups import clues, learners, matrices
 from fairlearn_partial.groups.softmax import fit_softmax
 
 
@@ -315,9 +315,9 @@ def test_parallel_equals_serial_and_global_state_is_untouched(data):
     np.testing.assert_equal(np.random.get_state()[1:3], before)  # noqa: NPY002
 
 
-@pytest.mark.parametrize("density", [0.1, 1])
-def test_batches_change_nothing(data, monkeypatch, density):
-    X = pd.DataFrame(np.c_[data.X, np.eye(40)[np.arange(1500) % 40][:, : 40 * (density < 1)]])
+@pytest.mark.parametrize("n_indicators", [0, 40])
+def test_batches_change_nothing(data, monkeypatch, n_indicators):
+    X = pd.DataFrame(np.c_[data.X, np.eye(40)[np.arange(1500) % 40][:, :n_indicators]])
     X = X.assign(whole=np.arange(1500) % 3).rename(columns=str)
 
     def figures():
@@ -325,7 +325,7 @@ def test_batches_change_nothing(data, monkeypatch, density):
         return np.r_[estimate(data, X).to_numpy().ravel(), report.by_group.to_numpy().ravel()]
 
     whole = figures()
-    monkeypatch.setattr(features, "_BATCH_ROWS", 170)
+    monkeypatch.setattr(matrices, "_BATCH_ROWS", 170)
     assert_allclose(figures(), whole, atol=1e-6)
 
 

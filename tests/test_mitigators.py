@@ -97,6 +97,10 @@ def test_bounds_shrink_only_for_probabilities_from_outside_X(data):
     assert_array_equal(bound(data.X, proba), 0.1)
     assert_array_equal(bound(blind, proba.round()), 0.1)
     assert_array_equal(bound(blind, proba, sensitive_features=data.recorded), 0.1)
+    assert (
+        bound(blind, proba, sensitive_features=data.recorded.where(data.recorded.index < 20)).max()
+        < 0.06
+    )
     with pytest.raises(ValueError, match="the same in every row"):
         bound(data.X, 0 * proba + 0.3)
 

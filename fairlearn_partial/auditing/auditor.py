@@ -5,8 +5,7 @@ from typing import Any
 
 from fairlearn_partial._inputs import Seed, check_choice
 from fairlearn_partial.auditing.evidence import Evidence
-from fairlearn_partial.auditing.metrics import read_outcomes
-from fairlearn_partial.auditing.reading import count_predictions, gather_evidence, read_level
+from fairlearn_partial.auditing.reading import gather_evidence, read_level, read_rows
 from fairlearn_partial.auditing.report import AuditReport
 
 
@@ -89,29 +88,18 @@ def audit(
     check_choice(scope, "scope", ("population", "rows"))
     if not infer_groups and (group_proba is not None or group_model is not None):
         raise ValueError("infer_groups is False. Leave out group_proba and group_model.")
-    n_rows = count_predictions(
-        y_pred,
-        y_true=y_true,
-        X=X,
-        sensitive_features=sensitive_features,
-        group_proba=group_proba,
-        y_score=y_score,
-        sample_weight=sample_weight,
-        known_proba=known_proba,
-    )
-    outcomes = read_outcomes(y_true, y_pred, y_score, pos_label, n_rows)
+    groups = {
+        "sensitive_features": sensitive_features,
+        "group_proba": group_proba,
+        "sample_weight": sample_weight,
+        "known_proba": known_proba,
+        "group_model": group_model,
+        "missing_values": missing_values,
+        "n_jobs": n_jobs,
+    }
+    outcomes = read_rows(y_true, y_pred, y_score, pos_label, X, groups)
     membership, evidence = gather_evidence(
-        outcomes,
-        X,
-        infer=infer_groups,
-        sensitive_features=sensitive_features,
-        group_proba=group_proba,
-        sample_weight=sample_weight,
-        known_proba=known_proba,
-        group_model=group_model,
-        missing_values=missing_values,
-        n_jobs=n_jobs,
-        random_state=random_state,
+        outcomes, X, infer=infer_groups, random_state=random_state, **groups
     )
     if membership.unseen is not None:
         membership = membership.with_unseen()

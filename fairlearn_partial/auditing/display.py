@@ -12,6 +12,7 @@ import pandas as pd
 
 from fairlearn_partial._inputs import preview
 from fairlearn_partial.auditing.evidence import UNCHECKED, Evidence
+from fairlearn_partial.auditing.metrics import find_metrics
 from fairlearn_partial.auditing.plots import panel_sizes, plot_calibration, title
 
 if TYPE_CHECKING:
@@ -45,13 +46,12 @@ def calibration(evidence: Evidence, fitted: bool, min_count: int) -> pd.DataFram
 def as_text(report: "AuditReport") -> str:
     """Return the tables of rates and gaps, with what they rest on."""
     blocks = [textwrap.fill(" ".join(_summary(report)), 100)]
-    lacking, other_gaps = _gaps_without_blanks(report)
-    tables = [report.estimates, report.gaps]
-    if other_gaps is not None:
-        tables.append(other_gaps.rename_axis(f"gap without {preview(lacking, 3)}"))
-    for table in tables:
+    partial = _partial_gaps(report).rename_axis("gap without some groups")
+    for table in [report.estimates, report.gaps] + [partial] * (not partial.empty):
         cells = table[["n_known", "n_unknown"]].map("{:,}".format)
         cells.insert(0, "estimate", [_figure(row) for row in table.itertuples()])
+        if "left_out" in table:
+            cells["left_out"] = table["left_out"]
         blocks.append(
             cells.rename_axis([None] * table.index.nlevels)
             .rename_axis(columns=table.index.names[0])
@@ -93,12 +93,15 @@ def as_page(report: "AuditReport", heading: str, reference: Hashable) -> str:
     )
 
 
-def _gaps_without_blanks(report: "AuditReport") -> tuple[list[Hashable], pd.DataFrame | None]:
-    """Return the groups that lack some estimate, and the gaps among the others if they have any."""
-    blank = report.estimates[["value", "low"]].isna().all(axis=1).to_numpy()
-    blank = blank.reshape(len(report.metrics), -1).any(axis=0)
-    lacking, rest = (list(compress(report.groups, chosen)) for chosen in (blank, ~blank))
-    return lacking, report._gaps(rest) if lacking and len(rest) > 1 else None
+def _partial_gaps(report: "AuditReport") -> pd.DataFrame:
+    """Return each gap that some groups leave without an estimate, among the other groups."""
+    blank, rows = report.estimates[["value", "low"]].isna().all(axis=1), {}
+    for name in report.gaps.index:
+        lacks = np.any([blank.loc[m] for m in find_metrics(name, report.metrics)], axis=0)
+        left_out, rest = (list(compress(report.groups, chosen)) for chosen in (lacks, ~lacks))
+        if left_out and len(rest) > 1:
+            rows[name] = vars(report.gap(name, groups=rest)) | {"left_out": preview(left_out, 20)}
+    return pd.DataFrame.from_dict(rows, orient="index")
 
 
 def _summary(report: "AuditReport") -> list[str]:
@@ -152,8 +155,9 @@ def _notes(*tables: pd.DataFrame) -> list[str]:
     names: dict[str, dict[str, None]] = {}
     for table in tables:
         for name, reasons in zip(table.index.get_level_values(0), table["reason"], strict=True):
-            if reasons not in ("", UNCHECKED, BOUNDS_ONLY):
-                names.setdefault(reasons, {})[name] = None
+            for reason in reasons.split("; "):
+                if reason not in ("", UNCHECKED, BOUNDS_ONLY):
+                    names.setdefault(reason, {})[name] = None
     return [f"{title(', '.join(concerned))}: {reason}." for reason, concerned in names.items()]
 
 
@@ -191,7 +195,7 @@ def _render(template: str, report: "AuditReport", **context: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"figure": _figure, "heading": title}
-    context["lacking"], context["other_gaps"] = _gaps_without_blanks(report)
+    context["partial_gaps"] = _partial_gaps(report)
     return environment.get_template(template).render(
         report=report, summary=_summary(report), notes=_notes, **context
     )

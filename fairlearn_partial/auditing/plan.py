@@ -11,9 +11,9 @@ from scipy.optimize import brentq
 
 from fairlearn_partial._inputs import Floats, Ints, Seed, check_count, make_rng
 from fairlearn_partial.auditing.evidence import Evidence
-from fairlearn_partial.auditing.metrics import Metric, find_metrics, read_outcomes
-from fairlearn_partial.auditing.reading import count_predictions, gather_evidence, read_level
-from fairlearn_partial.groups.features import batches
+from fairlearn_partial.auditing.metrics import Metric, find_metrics
+from fairlearn_partial.auditing.reading import gather_evidence, read_level, read_rows
+from fairlearn_partial.groups.matrices import batches
 from fairlearn_partial.groups.recorded import read_recorded
 
 _DOUBT = 0.02  # how often even a confident group model is taken to be wrong
@@ -209,33 +209,25 @@ def plan_annotation(
     True
     """
     budget, level = check_count(budget, "budget"), read_level(confidence_level)
-    n_rows = count_predictions(
-        y_pred,
-        y_true=y_true,
-        X=X,
-        sensitive_features=sensitive_features,
-        group_proba=group_proba,
-        y_score=y_score,
-        sample_weight=sample_weight,
-        known_proba=known_proba,
-    )
-    outcomes = read_outcomes(y_true, y_pred, y_score, pos_label, n_rows)
-    rng = make_rng(random_state)
+    groups = {
+        "sensitive_features": sensitive_features,
+        "group_proba": group_proba,
+        "sample_weight": sample_weight,
+        "known_proba": known_proba,
+        "group_model": group_model,
+        "missing_values": missing_values,
+        "n_jobs": n_jobs,
+    }
+    outcomes = read_rows(y_true, y_pred, y_score, pos_label, X, groups)
+    n_rows, rng = len(outcomes.cells), make_rng(random_state)
     metrics = [outcomes.metrics[name] for name in find_metrics(metric, outcomes.metrics)]
     if group_proba is None and _is_blank(sensitive_features, n_rows, missing_values):
-        sensitive_features, group_proba, group_model = None, np.full(n_rows, 0.5), None
-    _, evidence = gather_evidence(
-        outcomes,
-        X,
-        sensitive_features=sensitive_features,
-        group_proba=group_proba,
-        sample_weight=sample_weight,
-        known_proba=known_proba,
-        group_model=group_model,
-        missing_values=missing_values,
-        n_jobs=n_jobs,
-        random_state=rng,
-    )
+        groups |= {
+            "sensitive_features": None,
+            "group_proba": np.full(n_rows, 0.5),
+            "group_model": None,
+        }
+    _, evidence = gather_evidence(outcomes, X, random_state=rng, **groups)
     return AnnotationPlan(_Design(evidence, metrics, outcomes.cells), budget, level, rng)
 
 

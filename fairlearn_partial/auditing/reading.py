@@ -6,11 +6,22 @@ import numpy as np
 
 from fairlearn_partial._inputs import as_frame, check_number, count_rows, read_weights
 from fairlearn_partial.auditing.evidence import Evidence
-from fairlearn_partial.auditing.metrics import Outcomes
+from fairlearn_partial.auditing.metrics import Outcomes, read_outcomes
 from fairlearn_partial.groups.membership import Membership, read_membership
 
+PER_ROW = ("sensitive_features", "group_proba", "known_proba", "sample_weight")
 
-def count_predictions(y_pred: Any, **others: Any) -> int:
+
+def read_rows(
+    y_true: Any, y_pred: Any, y_score: Any, pos_label: Any, X: Any, groups: dict[str, Any]
+) -> Outcomes:
+    """Return what happened to each row. `groups` holds the arguments of `gather_evidence`."""
+    per_row = {name: groups[name] for name in PER_ROW}
+    n_rows = _count_predictions(y_pred, y_true=y_true, X=X, y_score=y_score, **per_row)
+    return read_outcomes(y_true, y_pred, y_score, pos_label, n_rows)
+
+
+def _count_predictions(y_pred: Any, **others: Any) -> int:
     """Return the number of predictions, which the other arguments must match."""
     n_rows = len(as_frame(y_pred, "y_pred"))
     if n_rows == 0:

@@ -87,7 +87,10 @@ class AuditReport:
     @cached_property
     def gaps(self) -> pd.DataFrame:
         """The fields of `Estimate` for the gap of each notion, and of the remaining metrics."""
-        return self._gaps(None)
+        notions = find_notions(self.metrics)
+        covered = {metric for notion in notions for metric in NOTION_METRICS[notion]}
+        names = notions + [metric for metric in self.metrics if metric not in covered]
+        return _table({name: self.gap(name) for name in names}, "gap")
 
     @cached_property
     def calibration(self) -> pd.DataFrame:
@@ -235,12 +238,6 @@ class AuditReport:
     @property
     def _unseen(self) -> list[Hashable]:
         return [] if self._membership.unseen is None else self._membership.unseen.names
-
-    def _gaps(self, groups: Sequence[Hashable] | None) -> pd.DataFrame:
-        notions = find_notions(self.metrics)
-        covered = {metric for notion in notions for metric in NOTION_METRICS[notion]}
-        names = notions + [metric for metric in self.metrics if metric not in covered]
-        return _table({name: self.gap(name, groups=groups) for name in names}, "gap")
 
     def _rates(self, name: str) -> Rates:
         name, *others = find_metrics(name, self.metrics)

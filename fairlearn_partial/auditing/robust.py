@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fairlearn_partial._inputs import Floats, Ints, Mask
-from fairlearn_partial.groups.features import batches, one_hot
+from fairlearn_partial.groups.matrices import batches, one_hot
 
 _TINY = 1e-100
 _MISSED_BEYOND_CHANCE = 12

@@ -12,8 +12,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from fairlearn_partial._inputs import check_choice
 from fairlearn_partial.auditing.auditor import audit
 from fairlearn_partial.auditing.metrics import METRIC_NAMES, find_metrics
-
-_PER_ROW = ("sensitive_features", "group_proba", "known_proba", "sample_weight")
+from fairlearn_partial.auditing.reading import PER_ROW
 
 
 @dataclass(frozen=True)
@@ -24,9 +23,9 @@ class _GapScorer:
     options: dict[str, Any] = field(repr=False)
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, **routed: Any) -> float:
-        kept = {k: _look_up(v, X, y) if k in _PER_ROW else v for k, v in self.options.items()}
+        kept = {k: _look_up(v, X, y) if k in PER_ROW else v for k, v in self.options.items()}
         arguments = kept | routed
-        if arguments.keys().isdisjoint(_PER_ROW[:2]):
+        if arguments.keys().isdisjoint(PER_ROW[:2]):
             raise ValueError(
                 "The scorer was given no groups. Put them in the index of X and name that level in "
                 "make_gap_scorer, or turn on scikit-learn's metadata routing and pass them to the "
@@ -42,7 +41,7 @@ class _GapScorer:
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner="make_gap_scorer")
-        for name in _PER_ROW:
+        for name in PER_ROW:
             request.score.add_request(param=name, alias=True)
         return request
 
@@ -91,7 +90,7 @@ def make_gap_scorer(
     check_choice(end, "end", ("value", "high"))
     options = {key: value for key, value in options.items() if value is not None}
     signature(audit).bind(None, None, X=None, **options)  # A search would turn a typo into NaN.
-    for key in options.keys() & _PER_ROW:
+    for key in options.keys() & PER_ROW:
         levels = options[key] if isinstance(options[key], list) else [options[key]]
         if not all(isinstance(level, str) for level in levels) or len(set(levels)) < len(levels):
             raise ValueError(

@@ -6,7 +6,8 @@ import numpy as np
 
 from fairlearn_partial._inputs import Floats, Ints
 from fairlearn_partial.groups.classifiers import take_rows
-from fairlearn_partial.groups.features import FeatureEncoder, side_by_side
+from fairlearn_partial.groups.features import FeatureEncoder
+from fairlearn_partial.groups.matrices import side_by_side
 from fairlearn_partial.groups.softmax import fit_softmax, softmax
 
 _MAX_ROWS = 4000

@@ -121,7 +121,8 @@ class SoftParity(SoftMoment, ClassificationMoment):
             The labels: 0 and 1, or booleans.
         sensitive_features, group_proba : array-like, default=None
             The groups, as in `estimate_group_proba`. At least one is needed. Probabilities from
-            outside X show only part of a gap, so with no known row the bounds shrink to match.
+            outside X show only part of a gap, so the bounds shrink to match, unless known
+            rows recalibrate them.
         control_features : array-like of shape (n_rows,) or (n_rows, n_columns), default=None
             Groups are compared only among rows that agree in these.
         sample_weight : array-like of shape (n_rows,), default=None
@@ -154,7 +155,8 @@ class SoftParity(SoftMoment, ClassificationMoment):
             strata=strata,
         )
         visible: Floats = np.ones(len(cells))
-        if not membership.known.any() and not follow_features(membership.proba, X, y):
+        is_unchecked = membership.quality is None and not membership.known.all()
+        if is_unchecked and not follow_features(membership.proba, X, y):
             members = membership.members.swapaxes(0, 1)
             shares = [visible_share(p, weights * certainty, events, len(names)) for p in members]
             visible = np.hstack(shares)[self._rows.filled]

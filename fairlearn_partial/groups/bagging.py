@@ -21,7 +21,8 @@ from fairlearn_partial.groups.classifiers import (
     take_rows,
 )
 from fairlearn_partial.groups.ensembles import GroupEnsembleMixin, bootstrap
-from fairlearn_partial.groups.features import FeatureEncoder, Matrix
+from fairlearn_partial.groups.features import FeatureEncoder
+from fairlearn_partial.groups.matrices import Matrix
 from fairlearn_partial.groups.names import check_ensemble_size
 
 
@@ -42,7 +43,7 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
         Further values of the target that mean unknown, as in `estimate_group_proba`.
     n_jobs : int, default=None
         The number of members fitted at a time.
-    random_state : int, Generator, RandomState or None, default=0
+    random_state : int, Generator, RandomState or None, default=None
         Draws the samples and seeds the members.
 
     Attributes
@@ -71,7 +72,7 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
         *,
         missing_values: Any = None,
         n_jobs: int | None = None,
-        random_state: Seed = 0,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators

@@ -6,7 +6,7 @@ from scipy.special import expit, logit
 
 from fairlearn_partial._inputs import Floats, Mask
 from fairlearn_partial.groups.copies import count_repeats
-from fairlearn_partial.groups.features import batches
+from fairlearn_partial.groups.matrices import batches
 from fairlearn_partial.groups.model import N_FOLDS, GroupModel
 
 _FALSE_ALARMS = 0.02

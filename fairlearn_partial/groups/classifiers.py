@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 
 from fairlearn_partial._inputs import Floats, Ints
-from fairlearn_partial.groups.features import Matrix
+from fairlearn_partial.groups.matrices import Matrix
 
 
 def check_classifier(model: Any, name: str) -> None:

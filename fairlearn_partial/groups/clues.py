@@ -12,8 +12,8 @@ from sklearn.linear_model import Ridge
 
 from fairlearn_partial._inputs import Floats, Ints, Mask, check_label_spellings, is_documents
 from fairlearn_partial.groups.classifiers import prepares_own_input, take_rows
-from fairlearn_partial.groups.features import (
-    FeatureEncoder,
+from fairlearn_partial.groups.features import FeatureEncoder, standardise
+from fairlearn_partial.groups.matrices import (
     Matrix,
     batches,
     count_filled,
@@ -21,7 +21,6 @@ from fairlearn_partial.groups.features import (
     minus_row,
     one_hot,
     side_by_side,
-    standardise,
 )
 from fairlearn_partial.groups.recorded import Recorded
 from fairlearn_partial.groups.softmax import fit_softmax

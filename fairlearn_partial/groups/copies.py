@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fairlearn_partial._inputs import Floats, Ints
-from fairlearn_partial.groups.features import Matrix, fingerprints
+from fairlearn_partial.groups.matrices import Matrix, fingerprints
 
 _STANDARD_ERRORS = 4
 _LEAST_EXCESS = 1 / 3  # of the sets that would not be wholly known by chance

@@ -1,8 +1,8 @@
 """Turn any X into numbers on one scale, for the group models."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,20 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from fairlearn_partial._inputs import Floats, Ints, as_frame, is_documents
-
-Matrix: TypeAlias = Any  # a two-dimensional ndarray or sparse array
+from fairlearn_partial.groups.matrices import (
+    Matrix,
+    batches,
+    column_sums,
+    compress,
+    count_filled,
+    minus_row,
+    one_hot,
+    side_by_side,
+)
 
 _MAX_LEVELS = 1000
 _MIN_LEVEL_ROWS = 3
 _FEW_ROWS = 50
-_BATCH_ROWS = 10_000
 _CLIP = 6.0
 _NUMBERS = {"": "nan", "False": "0", "True": "1"}
 
@@ -84,7 +91,7 @@ class FeatureEncoder:
             return sparse.csr_array(X, dtype=dtype), text
         if len(X) <= _FEW_ROWS or 4 * np.count_nonzero(X != 0) >= X.size:
             return X.astype(dtype, copy=False), text
-        return _compress(X, dtype), text
+        return compress(X, dtype), text
 
     def _centre(self, numbers: Matrix) -> tuple[Matrix, Matrix]:
         """Return the distances from the medians, 0 where missing, and where that is."""
@@ -113,98 +120,25 @@ class FeatureEncoder:
         return side_by_side([centred, *others]) if others else centred
 
 
-def batches(n_rows: int) -> list[slice]:
-    """Split the rows into parts whose temporaries stay small."""
-    return [slice(start, start + _BATCH_ROWS) for start in range(0, n_rows, _BATCH_ROWS)]
-
-
-def column_sums(matrix: Matrix, of: Callable[[Matrix], Matrix]) -> Floats:
-    """Return the sum in each column of a function of the entries, which keeps zeros zero."""
-    sums = np.zeros(matrix.shape[1])
-    for rows in batches(matrix.shape[0]):
-        sums += of(matrix[rows]).sum(axis=0, dtype=float)
-    return sums
-
-
-def count_filled(matrix: Matrix) -> Floats:
-    """Return the number of entries in each column that are not zero."""
-    return column_sums(matrix, lambda block: block != 0)
-
-
-def fingerprints(matrix: Matrix) -> Floats:
-    """Return a number for each row, which only equal rows share."""
-    mix = np.random.default_rng(0).normal(size=matrix.shape[1])
-    blocks = (matrix[rows] for rows in batches(matrix.shape[0]))
-    # BLAS would round equal rows differently, by their place in the block.
-    return np.concatenate([b @ mix if sparse.issparse(b) else (b * mix).sum(1) for b in blocks])
-
-
-def one_hot(codes: Ints, width: int) -> Matrix:
-    """Return a sparse indicator matrix, with an empty row where the code is -1."""
-    present = codes >= 0
-    pointers = np.r_[0, np.cumsum(present)]
-    return sparse.csr_array(
-        (np.ones(pointers[-1], dtype=bool), codes[present], pointers), shape=(len(codes), width)
-    )
-
-
-def minus_row(matrix: Matrix, row: Matrix) -> Matrix:
-    """Subtract one row from all rows; the result is sparse if the matrix is."""
-    row = row.reshape(1, -1).astype(matrix.dtype)
-    if not sparse.issparse(matrix):
-        return matrix - row
-    row, n_rows = row.toarray()[0] if sparse.issparse(row) else row[0], matrix.shape[0]
-    places = np.flatnonzero(row).astype(matrix.indices.dtype)
-    pointers = np.arange(n_rows + 1, dtype=places.dtype) * len(places)
-    repeated = np.tile(row[places], n_rows), np.tile(places, n_rows), pointers
-    return matrix - sparse.csr_array(repeated, shape=matrix.shape)
-
-
 def standardise(columns: Floats) -> Floats:
     """Return columns with mean 0 and standard deviation 1; constant ones become 0."""
     return (columns - columns.mean(axis=0)) / np.maximum(columns.std(axis=0), 1e-6)
 
 
-def side_by_side(blocks: Sequence[Matrix]) -> Matrix:
-    """Join blocks of columns; the result is sparse if any of them is."""
-    if not any(map(sparse.issparse, blocks)):
-        return np.hstack(blocks)
-    joined = sparse.hstack(
-        [b.tocsr() if sparse.issparse(b) else _compress(b, b.dtype) for b in blocks], format="csr"
-    )
-    # scikit-learn's trees take 32-bit indices only.
-    indices = (part.astype(np.int32, copy=False) for part in (joined.indices, joined.indptr))
-    return sparse.csr_array((joined.data, *indices), shape=joined.shape)
-
-
 def _precision(dtypes: Iterable[Any]) -> str:
-    """Return float32 where any column is, since the user then finds it precise enough."""
-    is_narrow = any(dtype.kind == "f" and getattr(dtype, "itemsize", 8) <= 4 for dtype in dtypes)
-    return "float32" if is_narrow else "float64"
+    """Return float32 if most float columns are, so that a few others do not double the size."""
+    sizes = [getattr(dtype, "itemsize", 8) for dtype in dtypes if dtype.kind == "f"]
+    return "float32" if 2 * sum(size <= 4 for size in sizes) > len(sizes) else "float64"
 
 
 def _as_array(frame: Any, dtype: Any) -> Floats:
     """Convert a frame. Mixed columns pass through float64, so they go a batch at a time."""
-    if len(frame) <= _BATCH_ROWS or len(set(getattr(frame, "dtypes", ()))) == 1:
+    if len(batches(len(frame))) <= 1 or len(set(getattr(frame, "dtypes", ()))) == 1:
         return np.asarray(frame, dtype=dtype)
     array = np.empty(frame.shape, dtype)
     for rows in batches(len(frame)):
         array[rows] = _safe_indexing(frame, rows)
     return array
-
-
-def _compress(X: Matrix, dtype: Any) -> Matrix:
-    """Return `csr_array(X)`, in a fraction of its time and memory."""
-    parts = []
-    for batch in batches(len(X)):
-        block = np.ascontiguousarray(X[batch], dtype)
-        places = np.flatnonzero(block != 0)
-        rows, columns = np.divmod(places, X.shape[1])
-        counts = np.bincount(rows, minlength=len(block))
-        parts.append((block.take(places), columns.astype(np.int32), counts))
-    values, columns, counts = map(np.concatenate, zip(*parts, strict=True))
-    pointers = np.r_[0, counts.cumsum()].astype(np.int32 if len(values) < 2**31 else np.int64)
-    return sparse.csr_array((values, columns, pointers), shape=X.shape)
 
 
 def _as_numbers(column: pd.Series) -> Floats | None:

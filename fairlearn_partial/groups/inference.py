@@ -11,7 +11,7 @@ from fairlearn_partial._inputs import Floats, Ints, Mask, preview
 from fairlearn_partial.groups.chance import estimate_chance
 from fairlearn_partial.groups.clues import MAX_CLASSES, as_clues, gather_clues
 from fairlearn_partial.groups.copies import count_repeats, number_people
-from fairlearn_partial.groups.features import one_hot, side_by_side
+from fairlearn_partial.groups.matrices import one_hot, side_by_side
 from fairlearn_partial.groups.model import N_FOLDS, GroupModel
 from fairlearn_partial.groups.outside import Outside
 from fairlearn_partial.groups.quality import held_out_quality

@@ -17,7 +17,7 @@ from fairlearn_partial._inputs import Floats, Ints
 from fairlearn_partial._sampling import draw_groups
 from fairlearn_partial.groups.classifiers import class_proba, seeded_clone
 from fairlearn_partial.groups.clues import Clues
-from fairlearn_partial.groups.features import Matrix, count_filled, side_by_side
+from fairlearn_partial.groups.matrices import Matrix, count_filled, side_by_side
 from fairlearn_partial.groups.softmax import fit_softmax
 
 Opinion: TypeAlias = Callable[[Clues], Floats]

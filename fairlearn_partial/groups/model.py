@@ -12,7 +12,6 @@ from fairlearn_partial._inputs import Floats, Ints
 from fairlearn_partial._parallel import run_all
 from fairlearn_partial.groups.bagging import BaggedGroupClassifier
 from fairlearn_partial.groups.clues import Clues
-from fairlearn_partial.groups.features import Matrix, batches
 from fairlearn_partial.groups.learners import (
     DEFAULT_LEARNERS,
     Learner,
@@ -20,6 +19,7 @@ from fairlearn_partial.groups.learners import (
     custom,
     fit_classifier,
 )
+from fairlearn_partial.groups.matrices import Matrix, batches
 from fairlearn_partial.groups.softmax import Opinions, fit_softmax, softmax
 
 N_FOLDS = 5

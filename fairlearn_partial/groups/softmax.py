@@ -10,7 +10,7 @@ from scipy.linalg import get_blas_funcs
 from scipy.optimize import Bounds, minimize
 
 from fairlearn_partial._inputs import Floats
-from fairlearn_partial.groups.features import Matrix, column_sums
+from fairlearn_partial.groups.matrices import Matrix, column_sums
 
 Opinions: TypeAlias = Sequence[Floats] | Floats
 
