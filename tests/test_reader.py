@@ -267,3 +267,11 @@ def test_inputs_are_not_changed(data):
     )
     assert recorded.equals(data.recorded)
     assert_allclose(proba.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("blank", [None, [], np.nan])
+def test_a_row_of_a_nested_list_may_be_blank_but_not_short(blank):
+    rows, y_pred = [blank, ["a", "x"], ["b", "x"]], [0, 1, 0]
+    assert fp.audit(None, y_pred, sensitive_features=rows).groups == ["a,x", "b,x"]
+    with pytest.raises(ValueError, match="rows of different lengths"):
+        fp.audit(None, y_pred, sensitive_features=[["a"], *rows[1:]])

@@ -1,6 +1,6 @@
 """Read `group_proba`, and line its columns up with the recorded groups."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,7 @@ from fairlearn_partial.groups.names import (
     match_key,
     split_name,
 )
-from fairlearn_partial.groups.recorded import Recorded
+from fairlearn_partial.groups.recorded import Recorded, fill_empty_rows
 
 
 @dataclass(frozen=True)
@@ -129,9 +129,8 @@ def align(recorded: Recorded, outside: Outside) -> Recorded:
 
 
 def _as_members(group_proba: Any) -> tuple[Floats, list[Any] | None]:
+    group_proba = fill_empty_rows(group_proba, "group_proba")
     try:
-        if isinstance(group_proba, list | tuple):
-            group_proba = _fill_empty_rows(group_proba)
         if np.ndim(group_proba) == 3:
             return np.asarray(group_proba, dtype=float), None
         frame = as_frame(group_proba, "group_proba")
@@ -150,13 +149,6 @@ def _as_members(group_proba: Any) -> tuple[Floats, list[Any] | None]:
     if isinstance(group_proba, pd.Series):
         unnamed = group_proba.name is None
     return values[:, None, :], None if unnamed else frame.columns.tolist()
-
-
-def _fill_empty_rows(rows: Sequence[Any]) -> list[Any]:
-    """Give rows that are None or [] the shape of the others."""
-    empty = [row is None or (isinstance(row, list | tuple) and not row) for row in rows]
-    blank = np.nan if all(empty) else np.full(np.shape(rows[empty.index(False)]), np.nan).tolist()
-    return [blank if is_empty else row for row, is_empty in zip(rows, empty, strict=True)]
 
 
 def _check_range(members: Floats) -> None:

@@ -70,7 +70,7 @@ class Recorded:
 
 def read_recorded(data: Any, n_rows: int, name: str, missing_values: Any = None) -> Recorded:
     """Read one column, or several whose intersections are the groups."""
-    frame = as_frame(data, name)
+    frame = as_frame(fill_empty_rows(data, name), name)
     check_length(len(frame), n_rows, name)
     if frame.shape[1] == 0:
         raise ValueError(f"{name} has no columns. Pass at least one.")
@@ -97,6 +97,22 @@ def read_recorded(data: Any, n_rows: int, name: str, missing_values: Any = None)
     if not all_are_groups(missing_values):
         _check_not_one_hot(recorded, name)
     return recorded
+
+
+def fill_empty_rows(data: Any, name: str) -> Any:
+    """Give the rows of a nested list that are None, NaN or [] the shape of the others."""
+    if not isinstance(data, list | tuple) or not {list, tuple, np.ndarray} & set(map(type, data)):
+        return data
+    lengths = [len(row) if pd.api.types.is_list_like(row) else None for row in data]
+    empty = [n == 0 or pd.isna(row) is True for row, n in zip(data, lengths, strict=True)]
+    if len({n for n, is_empty in zip(lengths, empty, strict=True) if not is_empty}) > 1:
+        raise ValueError(
+            f"{name} has rows of different lengths. Pass None where a value is unknown."
+        )
+    blank = np.nan
+    if not all(empty):
+        blank = np.full(np.array(data[empty.index(False)], object).shape, np.nan).tolist()
+    return [blank if is_empty else row for row, is_empty in zip(data, empty, strict=True)]
 
 
 def _check_not_one_hot(recorded: Recorded, name: str) -> None:

@@ -23,6 +23,8 @@ def find_unseen(recorded: Recorded, data: Any, missing_values: Any) -> Recorded 
     Categories of a column that is known in every row are empty. So, presumably, are more of them
     than could be groups.
     """
+    if isinstance(data, list | tuple):
+        return None
     levels = [
         [*shown, *unused_names(declared, shown, missing_values) * bool((codes < 0).any())]
         for shown, declared, codes in zip(
