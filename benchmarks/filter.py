@@ -100,6 +100,19 @@ def speed(model: Any) -> dict[str, float]:
     return result
 
 
+def one_row() -> dict[str, float]:
+    """Return the time to predict one row, as a multiple of the estimator's own."""
+    data, learner = split("adult", None, 0), LogisticRegression(max_iter=1000)
+    row, ratios = data.X_test[:1], {}
+    for model in learner, ExponentiatedGradient(learner, DemographicParity(), max_iter=5):
+        sieve = fp.CertaintyFilter(model, threshold=1).fit(data.X, data.y, data.recorded)
+        ours, own = (
+            min(repeat(partial(m.predict, row), number=100)) for m in (sieve, sieve.estimator_)
+        )
+        ratios[type(model).__name__] = ours / own
+    return ratios
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["paper", "default", "speed"])
@@ -110,6 +123,7 @@ if __name__ == "__main__":
     if options.what == "speed":
         models = {"default": None, "forest": RandomForestClassifier(16, min_samples_leaf=5)}
         print(pd.DataFrame({name: speed(model) for name, model in models.items()}).T.round(2))
+        print(pd.Series(one_row()).round(1))
     else:
         jobs = [partial(paper, seed) for seed in range(options.seeds)]
         if options.what == "default":

@@ -21,7 +21,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fairlearn_partial as fp
-from fairlearn_partial.certainty.draws import row_draws
+from fairlearn_partial.certainty.draws import row_draws, steadiest_seed
 
 
 def reduction(moment=None):
@@ -175,6 +175,26 @@ def test_draws_are_uniform_and_the_same_in_any_form_of_table():
     table = pd.DataFrame({"text": ["a", None, "b", "a"], "count": [1, 1, 1, None]})
     assert len(set(row_draws(table, 0))) == 4
     assert row_draws(table[:1].astype({"count": int}), 0) == row_draws(table, 0)[0]
+
+
+def test_many_equal_rows_do_not_tip_a_groups_rate():
+    rng = np.random.default_rng(0)
+    X, chances = rng.integers(40, size=(4000, 1)), np.full(4000, 0.5)
+    group = 1 * (X[:, 0] < 20)
+
+    def realised(seed):
+        return gap(group, chances > row_draws(X, seed), sensitive_features=group)
+
+    firsts = range(0, 1000, 200)
+    chosen = [steadiest_seed(X, chances, group, first) for first in firsts]
+    assert max(map(realised, chosen)) < 0.05 < np.mean(list(map(realised, firsts)))
+
+
+def test_auto_compares_groups_within_the_control_features():
+    data = fp.datasets.make_grouped(4000, random_state=0)
+    sieve = fp.CertaintyFilter(postprocess())
+    sieve.fit(data.X, data.y, data.sensitive_features, control_features=data.y)
+    assert sieve.search_["gap"].item() < 0.08 < true_gap(sieve, data)
 
 
 def test_a_reduction_predicts_sparse_rows(data):

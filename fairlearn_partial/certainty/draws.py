@@ -7,17 +7,41 @@ from pandas.util import hash_array
 from scipy import sparse
 from sklearn.utils import _safe_indexing, gen_batches
 
-from fairlearn_partial._inputs import Floats, as_frame, count_rows
+from fairlearn_partial._inputs import Floats, Ints, as_frame, count_rows
 
 _CHUNK_ROWS = 10_000
+_N_SEEDS = 64
 
 
 def row_draws(X: Any, seed: int) -> Floats:
     """Return a number from 0 to 1 for each row, the same in any batch and any form of table."""
-    n_rows = count_rows(X)
-    chunks = (_safe_indexing(X, rows) for rows in gen_batches(n_rows, _CHUNK_ROWS))
-    sums = np.concatenate([_mix(chunk) for chunk in (chunks if n_rows > _CHUNK_ROWS else [X])])
+    return _draws(_row_sums(X), seed)
+
+
+def steadiest_seed(X: Any, chances: Floats, cells: Ints, first: int) -> int:
+    """Return a seed whose draws keep each cell's rate of decisions nearest to its mean chance.
+
+    Equal rows share a draw, so where there are many, one seed can move a whole group's rate.
+    """
+    open_rows = (chances > 0) & (chances < 1)
+    sums, sizes = _row_sums(X)[open_rows], np.bincount(cells).clip(min=1)
+    chances, cells = chances[open_rows], cells[open_rows]
+
+    def error(seed: int) -> float:
+        excess = np.bincount(cells, (chances > _draws(sums, seed)) - chances, len(sizes))
+        return (excess**2 / sizes).sum()
+
+    return min(range(first, first + _N_SEEDS), key=error)
+
+
+def _draws(sums: Any, seed: int) -> Floats:
     return hash_array(sums + np.uint64(seed)) / 2.0**64
+
+
+def _row_sums(X: Any) -> Any:
+    if (n_rows := count_rows(X)) <= _CHUNK_ROWS:
+        return _mix(X)
+    return np.concatenate([_mix(_safe_indexing(X, r)) for r in gen_batches(n_rows, _CHUNK_ROWS)])
 
 
 def _mix(X: Any) -> Any:

@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import ClassifierTags, Tags, TransformerTags, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from fairlearn_partial._fitting import check_features, fresh_fit, read_classes
 from fairlearn_partial._inputs import (
@@ -23,13 +22,14 @@ from fairlearn_partial._inputs import (
     is_documents,
     make_rng,
 )
-from fairlearn_partial.certainty import handover, plots
+from fairlearn_partial.certainty import handover
 from fairlearn_partial.certainty.delegate import DelegateMixin
 from fairlearn_partial.certainty.ensemble import entropy, fit_ensemble
 from fairlearn_partial.certainty.gaps import with_positive
 from fairlearn_partial.certainty.judge import MEASURES, fit_judge
 from fairlearn_partial.certainty.mitigators import notion_of
 from fairlearn_partial.certainty.opinion import Opinion
+from fairlearn_partial.certainty.plots import PlotsMixin
 from fairlearn_partial.certainty.search import Trial, search
 from fairlearn_partial.groups.classifiers import take_rows
 from fairlearn_partial.groups.membership import read_membership
@@ -37,7 +37,7 @@ from fairlearn_partial.notions import read_notion
 
 
 @dataclass(repr=False, eq=False)
-class CertaintyFilter(DelegateMixin, BaseEstimator):
+class CertaintyFilter(DelegateMixin, PlotsMixin, BaseEstimator):
     """Prune training rows by how sure an ensemble is of their group.
 
     With `estimator`, it is a classifier that trains on the rows kept and predicts every row.
@@ -220,28 +220,6 @@ class CertaintyFilter(DelegateMixin, BaseEstimator):
         """Do nothing, since `transform` returns rows of X in the form that they came in."""
         return self
 
-    def plot_entropy(self, X: Any, *, ax: Any = None, **groups: Any) -> Any:
-        """Plot each group's distribution of the measure, and return the axes.
-
-        The keywords are those of `get_support`. An unknown row counts towards each group by the
-        ensemble's probability.
-        """
-        opinion = self._judge(X, **groups)
-        return plots.plot_entropy(opinion, self.threshold_, MEASURES[self.measure], ax)
-
-    def plot_kept(self, X: Any, *, ax: Any = None, **groups: Any) -> Any:
-        """Plot the share of each group that is kept against the threshold, as `plot_entropy`."""
-        return plots.plot_kept(self._judge(X, **groups), self.keep, self.threshold_, ax)
-
-    def plot_search(self, *, ax: Any = None) -> Any:
-        """Plot accuracy and gap against the thresholds in `search_`, and return the axes."""
-        check_is_fitted(self)
-        if self.search_ is None:
-            raise ValueError(
-                "No thresholds were tried. Fit with an estimator and threshold='auto'."
-            )
-        return plots.plot_search(self.search_, self.threshold_, np.log(len(self.groups_)), ax)
-
     def _fit(
         self, X: Any, y: Any, sensitive_features: Any, group_proba: Any, params: dict[str, Any]
     ) -> tuple[Mask, dict[str, Any]]:
@@ -327,7 +305,10 @@ class CertaintyFilter(DelegateMixin, BaseEstimator):
         # The ensemble ignores y and is not calibrated, so its probabilities would misjudge a gap.
         if not (is_frozen or is_documents(trial.X)):
             groups = groups | {"group_model": None}
-        membership = read_membership(trial.X, trial.y, sample_weight=trial.weights, **groups)
+        strata = trial.strata if trial.strata.any() else None
+        membership = read_membership(
+            trial.X, trial.y, sample_weight=trial.weights, strata=strata, **groups
+        )
         return search(trial, opinion, membership, self.keep, notion, teach, self.n_jobs)
 
     def _judge(self, X: Any, sensitive_features: Any = None, group_proba: Any = None) -> Opinion:

@@ -30,15 +30,18 @@ def with_positive(notion: Notion, classes: Any, pos_label: Any) -> Notion:
     return replace(notion, labels=tuple(1 - label for label in notion.labels or ()))
 
 
-def largest_gap(notion: Notion, y: Ints, decisions: Ints, proba: Floats, weights: Floats) -> float:
-    """Return the worst of the notion's gaps, among the groups that have rows in each."""
+def largest_gap(
+    notion: Notion, y: Ints, decisions: Ints, proba: Floats, weights: Floats, strata: Ints
+) -> float:
+    """Return the worst of the notion's gaps in any stratum, among the groups that it holds."""
     predicted, counted = notion.comparisons(int(y.max()) + 1)
     gaps = []
     for j, counts in enumerate(counted.T):
         values = decisions == (y if predicted is None else predicted[j])
-        means = GroupRates(proba, weights, counts[y] - 1, 1).means(1.0 * values)
-        gaps.append(np.nanmax(means) - np.nanmin(means))
-    return float(max(gaps))
+        rates = GroupRates(proba, weights, np.where(counts[y], strata, -1), strata.max() + 1)
+        means = rates.means(1.0 * values)
+        gaps.append(np.fmax.reduce(means, axis=1) - np.fmin.reduce(means, axis=1))
+    return float(np.nanmax(gaps))
 
 
 def share_shown(membership: Membership, weights: Floats, table: Any, y: Ints) -> float:

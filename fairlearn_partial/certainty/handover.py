@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from fairlearn_partial._inputs import Floats, Ints, find_pos_label, read_pos_label
 from fairlearn_partial.certainty import mitigators
-from fairlearn_partial.certainty.draws import row_draws
+from fairlearn_partial.certainty.draws import row_draws, steadiest_seed
 from fairlearn_partial.certainty.mitigators import groups_argument, last_step, takes_groups
 from fairlearn_partial.groups.classifiers import seeded_clone, take_rows
 
@@ -47,6 +47,7 @@ class Handover:
         while hasattr(final, "cv") and getattr(final, "estimator", None) is not None:
             inner, final = last_step(final.estimator)  # a search passes its arguments on
             prefix += inner
+        groups = np.asarray(params.get("sensitive_features"))
         params = {
             name if "__" in name else prefix + name: value
             for name, value in params.items()
@@ -55,7 +56,12 @@ class Handover:
         y = y if self.labels is None else 1 * (y == self.labels[1])
         # fairlearn's reductions cannot request metadata, so routing would withhold it.
         with config_context(enable_metadata_routing=False):
-            return replace(self, estimator=clone(self.estimator).fit(X, y, **params))
+            fitted = replace(self, estimator=clone(self.estimator).fit(X, y, **params))
+            if not self._draws:
+                return fitted
+            cells = 2 * np.unique(groups, return_inverse=True)[1] + y
+            chances = fitted._chances(X, {"sensitive_features": groups})
+        return replace(fitted, seed=steadiest_seed(X, chances, cells, self.seed))
 
     def predict(self, X: Any, groups: Callable[[], Any]) -> Any:
         """Return the decisions, asking for the rows' groups only if they are needed.
@@ -65,8 +71,8 @@ class Handover:
         """
         params = {"sensitive_features": groups()} if self.needs_groups else {}
         with config_context(enable_metadata_routing=False):
-            if isinstance(last_step(self.estimator)[1], ExponentiatedGradient | ThresholdOptimizer):
-                decisions = _chances(self.estimator, X, params) > row_draws(X, self.seed)
+            if self._draws:
+                decisions = self._chances(X, params) > row_draws(X, self.seed)
             else:
                 decisions = self.estimator.predict(X, **params)
         return decisions if self.labels is None else self.labels[np.ravel(decisions).astype(int)]
@@ -75,6 +81,21 @@ class Handover:
         """Return the probabilities of the labels in sorted order."""
         proba = np.asarray(self.estimator.predict_proba(X))
         return proba if self.labels is None else proba[:, np.argsort(self.labels)]
+
+    @property
+    def _draws(self) -> bool:
+        return isinstance(last_step(self.estimator)[1], ExponentiatedGradient | ThresholdOptimizer)
+
+    def _chances(self, X: Any, params: Mapping[str, Any]) -> Floats:
+        """Return the chance that a mitigator, perhaps at the end of a Pipeline, predicts 1."""
+        final = self.estimator
+        while hasattr(final, "steps"):
+            X, final = final[:-1].transform(X) if len(final) > 1 else X, final[-1]
+        if isinstance(final, ThresholdOptimizer):
+            return final._pmf_predict(X, **params)[:, 1]
+        # Its own method for this fails on sparse X.
+        votes = (w * final.predictors_[i].predict(X) for i, w in final.weights_.items() if w)
+        return np.asarray(sum(votes))
 
 
 def prepare(estimator: Any, keep: str, classes: Any, pos_label: Any, seed: int) -> Handover:
@@ -136,14 +157,3 @@ def _share_pos_label(estimator: Any, pos_label: Any) -> Any:
     pos_label = next(iter(named), None)
     estimator.set_params(**dict.fromkeys(own, pos_label))
     return pos_label
-
-
-def _chances(mitigator: Any, X: Any, params: Mapping[str, Any]) -> Floats:
-    """Return the chance that a mitigator, perhaps at the end of a Pipeline, predicts 1."""
-    while hasattr(mitigator, "steps"):
-        X, mitigator = mitigator[:-1].transform(X) if len(mitigator) > 1 else X, mitigator[-1]
-    if isinstance(mitigator, ThresholdOptimizer):
-        return mitigator._pmf_predict(X, **params)[:, 1]
-    # Its own method for this fails on sparse X.
-    votes = (w * mitigator.predictors_[i].predict(X) for i, w in mitigator.weights_.items() if w)
-    return np.asarray(sum(votes))

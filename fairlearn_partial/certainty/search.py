@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from fairlearn_partial.certainty.gaps import largest_gap, share_shown
 from fairlearn_partial.certainty.handover import Handover, select
 from fairlearn_partial.certainty.mitigators import takes_groups
 from fairlearn_partial.certainty.opinion import Opinion
+from fairlearn_partial.constraints.parity import read_strata
 from fairlearn_partial.groups.classifiers import take_rows
 from fairlearn_partial.groups.membership import Membership
 from fairlearn_partial.notions import Notion
@@ -44,10 +45,17 @@ class Trial:
     y: Any
     params: dict[str, Any]
 
-    @property
+    @cached_property
     def weights(self) -> Floats:
         """The weight of each row."""
         return read_weights(self.params.get("sample_weight"), len(self.y))
+
+    @cached_property
+    def strata(self) -> Ints:
+        """Numbers the sets of rows within which groups are compared."""
+        if (controls := self.params.get("control_features")) is None:
+            return np.zeros(len(self.y), int)
+        return read_strata(controls, len(self.y))[0]
 
     def fit(self, rows: Ints) -> Handover:
         """Return a copy of the estimator, fitted on some rows."""
@@ -107,8 +115,8 @@ def search(
         for _, test in folds:
             decisions[test] = np.searchsorted(classes, np.ravel(next(answers)))
         accuracy = np.average(decisions == y, weights=weights)
-        gap = min(largest_gap(notion, y, decisions, membership.proba, weights) / shown, 1)
-        rows.append((threshold, choice is not trial, kept.mean(), accuracy, gap))
+        gap = largest_gap(notion, y, decisions, membership.proba, weights, trial.strata)
+        rows.append((threshold, choice is not trial, kept.mean(), accuracy, min(gap / shown, 1)))
 
     table = pd.DataFrame(rows, columns=["threshold", "drawn", "share_kept", "accuracy", "gap"])
     best = table["accuracy"][table["gap"] <= table["gap"].min() + _GAP_TOLERANCE].idxmax()
