@@ -112,8 +112,8 @@ def gather_clues(
     if scores is not None:
         blocks.append(as_clues(scores))
     context = side_by_side([block.astype(features.dtype) for block in blocks])
-    own = None if not has_own_input else X.tocsr() if sparse.issparse(X) else X
-    return Clues(own, sparse.issparse(X), features, context, weights)
+    X_own = X.tocsr() if has_own_input and sparse.issparse(X) else X
+    return Clues(X_own if has_own_input else None, sparse.issparse(X), features, context, weights)
 
 
 def as_clues(numbers: Floats) -> Floats:

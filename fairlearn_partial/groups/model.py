@@ -1,14 +1,15 @@
 """The group model: cross-fit some learners, then pool and calibrate them on held-out rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial._inputs import Floats, Ints, Mask
 from fairlearn_partial._parallel import run_all
 from fairlearn_partial.groups.bagging import BaggedGroupClassifier
 from fairlearn_partial.groups.clues import Clues
@@ -59,27 +60,29 @@ class GroupModel:
         clues = replace(self.clues, hints=hints)
         rows, targets, rank = self._shuffle(clues, rows, targets)
         fold = pd.factorize(self.people[rows])[0] % N_FOLDS
-        # The last split, if there are other rows, holds none of these out.
-        splits = [fold == f for f in [*np.unique(fold), *[-1] * (len(rows) < len(clues.weights))]]
+        others = np.delete(np.arange(len(clues.weights)), rows)
+        held_out = [fold == f for f in np.unique(fold)]
 
         # Past this many rows the default learners gain little. The pool sees all rows, and its
         # intercept undoes the change in the groups' shares.
         taught = (rank < _MAX_ROWS_PER_GROUP) | (self.classifier is not None)
-        panels = self._fit(clues, [(rows[taught & ~out], targets[taught & ~out]) for out in splits])
-        opinions = np.empty((len(self._learners) + len(hints), *targets.shape))
-        for out, panel in zip(splits, panels, strict=True):
-            if out.any():
-                opinions[:, out] = _ask(panel, clues.take(rows[out]))
+        lessons = [taught & ~out for out in held_out] + [taught] * bool(len(others))
+        fitted = run_all(self._jobs(clues, rows, targets, lessons), self.n_jobs)
+        n_learners = len(self._learners)
+        opinions = np.empty((n_learners + len(hints), *targets.shape))
+        for out in held_out:
+            opinions[:, out] = _ask(islice(fitted, n_learners), clues.take(rows[out]))
+        panel = list(fitted)
 
         proba = np.empty((len(clues.weights), targets.shape[1]))
-        for out in splits:
+        for out in held_out:
             pool = _fit_pool(clues, rows[~out], opinions[:, ~out], targets[~out])
-            if out.any():
-                proba[rows[out]] = softmax(pool(clues.context[rows[out]], opinions[:, out]))
-        others = np.delete(np.arange(len(proba)), rows)
-        for batch in batches(len(others)):
-            asked = clues.take(others[batch])
-            proba[others[batch]] = softmax(pool(asked.context, _ask(panel, asked)))
+            proba[rows[out]] = softmax(pool(clues.context[rows[out]], opinions[:, out]))
+        if len(others):
+            pool = _fit_pool(clues, rows, opinions, targets)
+            for batch in batches(len(others)):
+                asked = clues.take(others[batch])
+                proba[others[batch]] = softmax(pool(asked.context, _ask(panel, asked)))
         return proba
 
     def spread(self, rows: Ints, targets: Floats) -> Floats:
@@ -95,16 +98,13 @@ class GroupModel:
     def _learners(self) -> list[Learner]:
         return DEFAULT_LEARNERS if self.classifier is None else [partial(custom, self.classifier)]
 
-    def _fit(self, clues: Clues, lessons: list[tuple[Ints, Floats]]) -> Iterator[list[Opinion]]:
-        """Yield the fitted learners for each set of rows and their groups."""
-        seeds = [self._seed() for _ in lessons]
-        given = ((clues.take(rows), targets) for rows, targets in lessons)
-        jobs = (
-            partial(learner, *lesson, seed)
-            for lesson, seed in zip(given, seeds, strict=True)
-            for learner in self._learners
-        )
-        return map(list, zip(*[run_all(jobs, self.n_jobs)] * len(self._learners), strict=True))
+    def _jobs(
+        self, clues: Clues, rows: Ints, targets: Floats, lessons: list[Mask]
+    ) -> Iterator[Callable[[], Opinion]]:
+        """Yield, for each choice among the rows, a job for each learner."""
+        for chosen in lessons:
+            given = clues.take(rows[chosen]), targets[chosen], self._seed()
+            yield from (partial(learner, *given) for learner in self._learners)
 
     def _seed(self) -> int:
         return int(self.rng.integers(2**31 - 1))
@@ -117,8 +117,10 @@ class GroupModel:
         evenly over the folds would make each fold a copy of the others.
         """
         taught = clues.take(rows)
-        *slopes, offset = self.rng.normal(size=taught.columns.shape[1] + 1)
-        content = np.concatenate([taught.columns[b] @ slopes for b in batches(len(rows))]) + offset
+        mix = self.rng.normal(size=taught.columns.shape[1] + 1)
+        content = (
+            np.concatenate([taught.columns[b] @ mix[:-1] for b in batches(len(rows))]) + mix[-1]
+        )
         content += taught.weights + targets.max(axis=1) + sum(h.max(axis=1) for h in taught.hints)
         group = targets.argmax(axis=1)
         group = np.argsort(np.argsort(np.bincount(group, weights=content)))[group]
@@ -128,7 +130,7 @@ class GroupModel:
         return rows[order], targets[order], np.arange(len(rows)) - np.searchsorted(group, group)
 
 
-def _ask(panel: list[Opinion], clues: Clues) -> list[Floats]:
+def _ask(panel: Iterable[Opinion], clues: Clues) -> list[Floats]:
     """Return each learner's logits, then the hints."""
     return [*(opinion(clues) for opinion in panel), *clues.hints]
 
