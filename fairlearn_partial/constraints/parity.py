@@ -155,8 +155,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
             strata=strata,
         )
         visible: Floats = np.ones(len(cells))
-        is_unchecked = membership.quality is None and not membership.known.all()
-        if is_unchecked and not follow_features(membership.proba, X, y):
+        if membership.is_on_trust and not follow_features(membership.proba, X, y):
             members = membership.members.swapaxes(0, 1)
             shares = [visible_share(p, weights * certainty, events, len(names)) for p in members]
             visible = np.hstack(shares)[self._rows.filled]

@@ -164,7 +164,8 @@ def _distinct(column: pd.Series) -> tuple[Ints, list[str]]:
     codes, values = pd.factorize(
         column.astype(str).where(column.notna()) if column.dtype == object else column
     )
-    texts = [str(value).strip() for value in values.tolist()]
+    # One blank cell is enough for pandas to read whole numbers as floats.
+    texts = [str(value).strip().removesuffix(".0") for value in values.tolist()]
     return codes, ["" if text == "?" else text for text in texts] + [""]
 
 

@@ -84,6 +84,11 @@ class Membership:
             held_out=np.pad(self.held_out, more),
         )
 
+    @property
+    def is_on_trust(self) -> bool:
+        """Whether outside probabilities are used as given, with too few known rows to mend them."""
+        return self.quality is None and not self.known.all()
+
 
 def read_membership(
     X: Any,

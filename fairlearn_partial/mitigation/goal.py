@@ -161,7 +161,7 @@ def _decides(decision: int, n_classes: int) -> Floats:
 def _readings(membership: Membership, weights: Floats, rows: Mask) -> Iterator[Floats]:
     """Yield each set of group shares under which the bounds must hold."""
     yield from membership.members.swapaxes(0, 1)
-    if not membership.known.any():
+    if membership.is_on_trust:
         # Weighting by unchecked probabilities understates a gap, and regressing overstates it.
         shares = _steady_linear_shares(membership.proba, weights, rows)
         if np.isnan(shares).any() or np.ptp(membership.proba[rows], axis=0).max() < 1e-9:
