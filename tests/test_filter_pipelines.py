@@ -22,6 +22,7 @@ from sklearn.preprocessing import StandardScaler
 
 import fairlearn_partial as fp
 from fairlearn_partial.certainty.draws import row_draws, steadiest_seed
+from fairlearn_partial.certainty.search import choose
 
 
 def reduction(moment=None):
@@ -136,13 +137,17 @@ def test_auto_judges_each_threshold_on_the_whole_population():
     recorded = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
     sieve = fp.CertaintyFilter(postprocess()).fit(data.X, data.y, recorded)
     chosen = sieve.search_.query("chosen").squeeze()
-    assert chosen["gap"] <= sieve.search_["gap"].min() + 0.005
+    assert chosen["gap"] <= max(sieve.search_["gap"].min(), 0.01) + 0.005
     assert chosen["gap"] == pytest.approx(true_gap(sieve, data), abs=0.03)
     table = sieve.search_.query("not drawn").set_index("threshold")
     assert table.loc[np.inf, "share_kept"] == 1
     for threshold in table.index[[0, -1]]:
         fixed = fp.CertaintyFilter(postprocess(), threshold=threshold).fit(data.X, data.y, recorded)
         assert table.loc[threshold, "gap"] == pytest.approx(true_gap(fixed, data), abs=0.04)
+
+
+def test_auto_gives_up_no_accuracy_for_a_gap_that_is_small_already():
+    assert choose(pd.DataFrame({"accuracy": [0.85, 0.83, 0.77], "gap": [0.1, 0.012, 0.001]})) == 1
 
 
 def test_auto_measures_the_estimators_notion(data):

@@ -52,7 +52,7 @@ class CertaintyFilter(DelegateMixin, PlotsMixin, BaseEstimator):
         A row is certain below this many nats. With an estimator, "auto" tries keeping 20% to 100%
         of the unknown rows, and keeping all with groups drawn from calibrated probabilities. It
         takes the most accurate choice whose gap on the whole population is within 0.005 of the
-        smallest. Without an estimator, it is the unknown rows' median.
+        smallest, or of 0.01. Without an estimator, it is the unknown rows' median.
     keep : {"certain", "uncertain", "weighted"}, default="certain"
         "uncertain" hands on no groups. "weighted" ignores the threshold: it keeps every row, and
         weights it in the constraint by ``1 - entropy / ln K``.

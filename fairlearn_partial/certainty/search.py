@@ -22,6 +22,7 @@ from fairlearn_partial.groups.membership import Membership
 from fairlearn_partial.notions import Notion
 
 _GAP_TOLERANCE = 0.005
+_SMALL_GAP = 0.01  # or a model that is nearly constant would win on a gap of nothing
 _SHARES_KEPT = 1.0, 0.8, 0.6, 0.4, 0.2
 _MIN_CELL_ROWS = 10
 
@@ -119,8 +120,14 @@ def search(
         rows.append((threshold, choice is not trial, kept.mean(), accuracy, min(gap / shown, 1)))
 
     table = pd.DataFrame(rows, columns=["threshold", "drawn", "share_kept", "accuracy", "gap"])
-    best = table["accuracy"][table["gap"] <= table["gap"].min() + _GAP_TOLERANCE].idxmax()
+    best = choose(table)
     return table.assign(chosen=table.index == best), choices[best][0].params
+
+
+def choose(table: pd.DataFrame) -> int:
+    """Return the most accurate row among those whose gap is nearly the smallest."""
+    gaps = table["gap"].clip(lower=_SMALL_GAP)
+    return table["accuracy"][gaps <= gaps.min() + _GAP_TOLERANCE].idxmax()
 
 
 def _supports(opinion: Opinion, keep: str, cells: Ints) -> list[tuple[float, Mask]]:
