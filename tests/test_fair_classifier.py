@@ -133,6 +133,16 @@ def test_a_column_that_the_pipeline_drops_decides_nothing():
     np.testing.assert_array_equal(fair.predict(frame.drop(columns="group")), fair.predict(frame))
 
 
+def test_a_blank_category_changes_no_other_row():
+    codes = pd.Series((GROUPS == "A") + np.random.default_rng(0).integers(3, size=1500))
+    clean, blank = (
+        pd.DataFrame(X).add_prefix("x").assign(region=column.astype("category"))
+        for column in (codes, codes.mask(codes.index == 0))
+    )
+    fair = fit(clean, estimator=LGBMClassifier(n_estimators=5, n_jobs=1, verbose=-1))
+    np.testing.assert_array_equal(fair.predict(blank)[1:], fair.predict(clean)[1:])
+
+
 def test_columns_in_another_order_are_refused():
     frame = pd.DataFrame(X).add_prefix("x")
     with pytest.raises(ValueError, match="same order"):

@@ -240,6 +240,16 @@ def test_probabilities_alone_bound_the_linear_estimate_too():
     assert np.isnan(fair.gap_.high)
 
 
+def test_a_handful_of_known_rows_lifts_no_bound():
+    evidence = np.random.default_rng(0).normal(size=6000) + (TRAIN.sensitive_features == "A") - 0.5
+    first = 1 / (1 + 0.6 * np.exp(-evidence))
+    rows = {
+        "group_proba": pd.DataFrame({"A": first, "B": 1 - first}),
+        "sensitive_features": np.where(np.arange(6000) < 4, TRAIN.sensitive_features, None),
+    }
+    assert gap(fit(rows=rows, max_gap=0.05).predict(NEW.X), NEW) < 0.12
+
+
 def test_a_group_that_the_probabilities_hardly_tell_apart_spoils_nothing():
     rng = np.random.default_rng(0)
     evidence = rng.normal(size=6000) + np.where(TRAIN.sensitive_features == "A", 1, -1)
