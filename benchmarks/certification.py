@@ -2,7 +2,6 @@
 
 import argparse
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,6 @@ CASES = {
 }
 
 
-@cache
 def population(name: str) -> Split:
     """Return rows whose gap is the true one, as both parts of a split."""
     if name == "adult":
@@ -48,9 +46,9 @@ def population(name: str) -> Split:
     return Split(X, y, groups, pd.Series(groups), X, y, groups)
 
 
-def draw(case: Case, seed: int, confidence_level: float | None) -> dict[str, Any]:
+def draw(case: Case, everybody: Split, seed: int, confidence_level: float | None) -> dict[str, Any]:
     """Fit on one sample, drawn with replacement, and score on the whole population."""
-    everybody, rng = population(case.population), np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     rows = rng.integers(len(everybody.y), size=case.n_rows)
     X, y = everybody.X[rows], everybody.y[rows]
     recorded = fp.datasets.hide_groups(
@@ -94,7 +92,8 @@ def main() -> None:
     options = parser.parse_args()
     level = None if options.uncertified else 0.95
     for name in options.cases:
-        jobs = (delayed(draw)(CASES[name], seed, level) for seed in range(options.draws))
+        everybody = population(CASES[name].population)
+        jobs = (delayed(draw)(CASES[name], everybody, seed, level) for seed in range(options.draws))
         means = pd.DataFrame(Parallel(options.jobs)(jobs)).mean()
         print(name, means.round(3).to_dict(), flush=True)
 
