@@ -22,6 +22,7 @@ from sklearn.preprocessing import StandardScaler
 
 import fairlearn_partial as fp
 from fairlearn_partial.certainty.draws import row_draws, steadiest_seed
+from fairlearn_partial.certainty.mitigators import chances
 from fairlearn_partial.certainty.search import choose
 
 
@@ -184,14 +185,14 @@ def test_draws_are_uniform_and_the_same_in_any_form_of_table():
 
 def test_many_equal_rows_do_not_tip_a_groups_rate():
     rng = np.random.default_rng(0)
-    X, chances = rng.integers(40, size=(4000, 1)), np.full(4000, 0.5)
+    X, halves = rng.integers(40, size=(4000, 1)), np.full(4000, 0.5)
     group = 1 * (X[:, 0] < 20)
 
     def realised(seed):
-        return gap(group, chances > row_draws(X, seed), sensitive_features=group)
+        return gap(group, halves > row_draws(X, seed), sensitive_features=group)
 
     firsts = range(0, 1000, 200)
-    chosen = [steadiest_seed(X, chances, group, first) for first in firsts]
+    chosen = [steadiest_seed(X, halves, group, first) for first in firsts]
     assert max(map(realised, chosen)) < 0.05 < np.mean(list(map(realised, firsts)))
 
 
@@ -200,6 +201,18 @@ def test_auto_compares_groups_within_the_control_features():
     sieve = fp.CertaintyFilter(postprocess())
     sieve.fit(data.X, data.y, data.sensitive_features, control_features=data.y)
     assert sieve.search_["gap"].item() < 0.08 < true_gap(sieve, data)
+
+
+@pytest.mark.parametrize("notion", ["equalized_odds", "demographic_parity"])
+def test_a_threshold_optimizers_chances_are_fairlearns_and_take_float32(data, notion):
+    groups = data.sensitive_features
+    optimizer = ThresholdOptimizer(estimator=LogisticRegression(), constraints=notion)
+    wanted = optimizer.fit(data.X, data.y, sensitive_features=groups)._pmf_predict(
+        data.X, sensitive_features=groups
+    )
+    np.testing.assert_allclose(chances(optimizer, data.X, groups), wanted[:, 1])
+    sieve = fp.CertaintyFilter(optimizer, threshold=1).fit(X := np.float32(data.X), data.y, groups)
+    assert (sieve.predict(X, sensitive_features=groups) == wanted[:, 1].round()).mean() > 0.85
 
 
 def test_a_reduction_predicts_sparse_rows(data):

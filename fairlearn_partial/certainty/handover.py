@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from fairlearn.postprocessing import ThresholdOptimizer
-from fairlearn.reductions import ExponentiatedGradient
 from sklearn import config_context
 from sklearn.base import clone
 
@@ -57,10 +55,10 @@ class Handover:
         # fairlearn's reductions cannot request metadata, so routing would withhold it.
         with config_context(enable_metadata_routing=False):
             fitted = replace(self, estimator=clone(self.estimator).fit(X, y, **params))
-            if not self._draws:
-                return fitted
-            cells = 2 * np.unique(groups, return_inverse=True)[1] + y
-            chances = fitted._chances(X, {"sensitive_features": groups})
+        if not self._draws:
+            return fitted
+        cells = 2 * np.unique(groups, return_inverse=True)[1] + y
+        chances = mitigators.chances(fitted.estimator, X, groups)
         return replace(fitted, seed=steadiest_seed(X, chances, cells, self.seed))
 
     def predict(self, X: Any, groups: Callable[[], Any]) -> Any:
@@ -70,10 +68,11 @@ class Handover:
         would get the same draw, so each row's is derived from its values instead.
         """
         params = {"sensitive_features": groups()} if self.needs_groups else {}
-        with config_context(enable_metadata_routing=False):
-            if self._draws:
-                decisions = self._chances(X, params) > row_draws(X, self.seed)
-            else:
+        if self._draws:
+            chances = mitigators.chances(self.estimator, X, params.get("sensitive_features"))
+            decisions = chances > row_draws(X, self.seed)
+        else:
+            with config_context(enable_metadata_routing=False):
                 decisions = self.estimator.predict(X, **params)
         return decisions if self.labels is None else self.labels[np.ravel(decisions).astype(int)]
 
@@ -84,18 +83,7 @@ class Handover:
 
     @property
     def _draws(self) -> bool:
-        return isinstance(last_step(self.estimator)[1], ExponentiatedGradient | ThresholdOptimizer)
-
-    def _chances(self, X: Any, params: Mapping[str, Any]) -> Floats:
-        """Return the chance that a mitigator, perhaps at the end of a Pipeline, predicts 1."""
-        final = self.estimator
-        while hasattr(final, "steps"):
-            X, final = final[:-1].transform(X) if len(final) > 1 else X, final[-1]
-        if isinstance(final, ThresholdOptimizer):
-            return final._pmf_predict(X, **params)[:, 1]
-        # Its own method for this fails on sparse X.
-        votes = (w * final.predictors_[i].predict(X) for i, w in final.weights_.items() if w)
-        return np.asarray(sum(votes))
+        return isinstance(last_step(self.estimator)[1], mitigators.DRAW_DECISIONS)
 
 
 def prepare(estimator: Any, keep: str, classes: Any, pos_label: Any, seed: int) -> Handover:

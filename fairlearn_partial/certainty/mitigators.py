@@ -1,17 +1,21 @@
-"""What can be told of an estimator from outside: whether it takes groups, and for which notion."""
+"""What must be known of other estimators: whether they take groups, and what they do with them."""
 
 import inspect
 from typing import Any
 
+import numpy as np
 from fairlearn import reductions
 from fairlearn.postprocessing import ThresholdOptimizer
+from fairlearn.utils._common import _get_soft_predictions
 
+from fairlearn_partial._inputs import Floats
 from fairlearn_partial.constraints import named
 from fairlearn_partial.constraints.parity import SoftParity
 from fairlearn_partial.notions import NOTIONS, Notion, read_notion
 
 REDUCTIONS = reductions.ExponentiatedGradient, reductions.GridSearch
 TAKE_0_AND_1 = *REDUCTIONS, ThresholdOptimizer
+DRAW_DECISIONS = reductions.ExponentiatedGradient, ThresholdOptimizer
 
 _SOFT_TWINS = {
     reductions.DemographicParity: named.SoftDemographicParity,
@@ -76,6 +80,27 @@ def is_symmetric(mitigator: Any) -> bool:
         return False
     sided = soft.ratio_bound, soft.costs, getattr(mitigator, "objective", None)
     return soft.notion.is_symmetric and all(setting is None for setting in sided)
+
+
+def chances(mitigator: Any, X: Any, groups: Any) -> Floats:
+    """Return the chance that a fitted mitigator, perhaps at the end of a Pipeline, draws a 1.
+
+    fairlearn's own methods for this fail on sparse X, and on float32 scores.
+    """
+    while hasattr(mitigator, "steps"):
+        X, mitigator = mitigator[:-1].transform(X) if len(mitigator) > 1 else X, mitigator[-1]
+    if isinstance(mitigator, reductions.ExponentiatedGradient):
+        weights = mitigator.weights_.items()
+        return np.asarray(sum(w * mitigator.predictors_[i].predict(X) for i, w in weights if w))
+    scores = np.asarray(_get_soft_predictions(mitigator.estimator_, X, mitigator.predict_method))
+    found = np.zeros(len(scores))
+    for group, rule in mitigator.interpolated_thresholder_.interpolation_dict.items():
+        own, ignored = scores[groups == group], rule.get("p_ignore", 0)
+        mixed = rule.p0 * rule.operation0(own) + rule.p1 * rule.operation1(own)
+        found[groups == group] = (1 - ignored) * mixed + ignored * rule.get(
+            "prediction_constant", 0
+        )
+    return found
 
 
 def as_soft(moment: Any) -> SoftParity | None:
