@@ -37,12 +37,12 @@ class Ensemble:
     def doubts(self, X: Any, *, mutual: bool) -> tuple[Floats, Floats]:
         """Return each row's mean probabilities, and its entropy or its mutual information."""
         predict: Callable[[Any, Any], Floats] = member_proba if mutual else _mean_as_member
-        X, parts = X.tocsr() if sparse.issparse(X) else X, []
-        for rows in gen_batches(count_rows(X), _CHUNK_ROWS):
+        n_rows = count_rows(X)
+        proba, measure = np.empty((n_rows, len(self.model.classes_))), np.empty(n_rows)
+        for rows in gen_batches(n_rows, _CHUNK_ROWS):
             chunk = _safe_indexing(X, rows)
             inputs = chunk if self.encoder is None else for_model(self.encoder.transform(chunk), X)
-            parts.append(doubts(predict(self.model, inputs), mutual=mutual))
-        proba, measure = map(np.concatenate, zip(*parts, strict=True))
+            proba[rows], measure[rows] = doubts(predict(self.model, inputs), mutual=mutual)
         return proba, measure
 
     def likeliest(self, X: Any) -> Ints:

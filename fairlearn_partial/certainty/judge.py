@@ -74,7 +74,7 @@ class Judge:
         """Return the record of any rows, with the groups of `fit`."""
         n_columns = len(self.groups[0])
         if sensitive_features is None:
-            codes = np.full((n_rows, n_columns), -1)
+            codes = np.broadcast_to(-1, (n_rows, n_columns))
             nobody = Recorded(codes, [[]] * n_columns, codes[:0], codes[:, 0])
             return nobody.regroup(self.groups)
         read = read_recorded(sensitive_features, n_rows, "sensitive_features", self.missing_values)
