@@ -35,8 +35,12 @@ def test_copies_are_found_in_any_container(convert):
 
 @pytest.mark.parametrize(
     ("X", "y"),
-    [(DATA.X.round(), DATA.y), (DATA.X > 0, 1 * (DATA.X[:, 0] > 0))],
-    ids=["noisy", "few"],
+    [
+        (DATA.X.round(), DATA.y),
+        (DATA.X > 0, 1 * (DATA.X[:, 0] > 0)),
+        (1.7e9 + 20 * np.arange(2000)[:, None], np.arange(2000) // 1000),
+    ],
+    ids=["noisy", "few", "timestamps"],
 )
 def test_people_who_look_alike_are_no_copies(X, y):
     np.testing.assert_array_equal(find_originals(X, y), np.arange(2000))

@@ -17,7 +17,6 @@ from fairlearn_partial.groups.matrices import (
     Matrix,
     batches,
     count_filled,
-    fingerprints,
     minus_row,
     one_hot,
     side_by_side,
@@ -147,8 +146,9 @@ def _label_and_score(features: Matrix, y: pd.Series) -> Floats:
 
 def _evenly(features: Matrix, codes: Ints) -> Ints:
     """Return a sample of the rows that does not depend on their order."""
-    content = fingerprints(features)
-    order = np.argsort(content + codes * (np.ptp(content) + 1.0))
+    # Unlike a hash, a projection keeps its order when rounding errors change.
+    direction = np.random.default_rng(0).normal(size=features.shape[1]).astype(features.dtype)
+    order = np.lexsort([features @ direction, codes])
     return np.sort(order[np.linspace(0, len(order) - 1, _MAX_ROWS_TO_SCORE).astype(int)])
 
 

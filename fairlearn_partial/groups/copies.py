@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from fairlearn_partial._hashing import hash_rows
 from fairlearn_partial._inputs import Floats, Ints
-from fairlearn_partial.groups.matrices import Matrix, fingerprints
+from fairlearn_partial.groups.matrices import Matrix
 
 _STANDARD_ERRORS = 4
 _LEAST_EXCESS = 1 / 3  # of the sets that would not be wholly known by chance
@@ -17,9 +18,9 @@ def number_people(features: Matrix, group: Ints, chance: Floats | None) -> Ints:
     equal rows are wholly known far too often, those that agree in `group` count as one person.
     """
     everyone, known = np.arange(len(group)), group >= 0
-    if not known.any() or not pd.Index(fingerprints(features[known])).has_duplicates:
+    if not known.any() or not pd.Index(hash_rows(features[known])).has_duplicates:
         return everyone
-    kind = pd.factorize(fingerprints(features))[0]
+    kind = pd.factorize(hash_rows(features))[0]
     size, one = np.bincount(kind), np.empty(kind.max() + 1, dtype=int)
     one[kind] = everyone
     agree = np.bincount(kind, group != group[one[kind]]) == 0

@@ -31,14 +31,6 @@ def count_filled(matrix: Matrix) -> Floats:
     return column_sums(matrix, lambda block: block != 0)
 
 
-def fingerprints(matrix: Matrix) -> Floats:
-    """Return a number for each row, which only equal rows share."""
-    mix = np.random.default_rng(0).normal(size=matrix.shape[1])
-    blocks = (matrix[rows] for rows in batches(matrix.shape[0]))
-    # BLAS would round equal rows differently, by their place in the block.
-    return np.concatenate([b @ mix if sparse.issparse(b) else (b * mix).sum(1) for b in blocks])
-
-
 def one_hot(codes: Ints, width: int) -> Matrix:
     """Return a sparse indicator matrix, with an empty row where the code is -1."""
     present = codes >= 0
