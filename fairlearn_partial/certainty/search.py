@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairlearn_partial._inputs import Floats, Ints, Mask, is_documents, read_weights
+from fairlearn_partial._inputs import Floats, Ints, Mask, read_weights
 from fairlearn_partial._parallel import run_all
 from fairlearn_partial._sampling import draw_groups, split_within
 from fairlearn_partial.certainty.ensemble import Ensemble
-from fairlearn_partial.certainty.gaps import largest_gap, share_shown
+from fairlearn_partial.certainty.gaps import largest_gap
 from fairlearn_partial.certainty.handover import Handover, select
 from fairlearn_partial.certainty.mitigators import takes_groups
 from fairlearn_partial.certainty.opinion import Opinion
+from fairlearn_partial.constraints.attenuation import overall_visible_share
 from fairlearn_partial.constraints.parity import read_strata
 from fairlearn_partial.groups.classifiers import take_rows
 from fairlearn_partial.groups.membership import Membership
@@ -86,7 +87,7 @@ def search(
     """
     rng, weights = np.random.default_rng(trial.handover.seed), trial.weights
     classes, y = np.unique(trial.y, return_inverse=True)
-    shown = share_shown(membership, weights, None if is_documents(trial.X) else trial.X, y)
+    shown = overall_visible_share(membership, weights, trial.X, y)
     cells = opinion.likeliest * len(classes) + y
     first, second = split_within(np.arange(len(y)), 2 * cells + opinion.known, 0.5, rng)
     folds = (first, second), (second, first)

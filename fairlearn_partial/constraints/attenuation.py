@@ -8,8 +8,14 @@ from fairlearn_partial._inputs import Floats, Ints
 from fairlearn_partial.groups.classifiers import take_rows
 from fairlearn_partial.groups.features import FeatureEncoder
 from fairlearn_partial.groups.matrices import side_by_side
+from fairlearn_partial.groups.membership import Membership
 from fairlearn_partial.groups.softmax import fit_softmax, softmax
 
+TOO_ALIKE = (
+    "group_proba does not vary enough between rows to tell the groups apart, so no gap can be "
+    "estimated. Pass better probabilities, or some known rows."
+)
+_LEAST_SHARE = 0.01
 _MAX_ROWS = 4000
 _MIN_ROWS = 40
 
@@ -35,23 +41,50 @@ def visible_share(proba: Floats, weights: Floats, events: Ints, n_events: int) -
     return visible.round(9).clip(0, 1)
 
 
+def overall_visible_share(membership: Membership, weights: Floats, X: Any, y: Ints) -> float:
+    """Return about what share of any true gap shows, as one number.
+
+    Probabilities that follow from X and y show all of it, and so do those fitted on known rows.
+    Others show as much as they explain of the groups. X and y cannot explain more of them in turn,
+    so the larger of the two shares serves for both kinds.
+    """
+    if not membership.is_on_trust:
+        return 1.0
+    by_groups = _share_of_variance(membership.proba, weights)
+    if by_groups <= _LEAST_SHARE:
+        raise ValueError(TOO_ALIKE)
+    return max(by_groups, _explained(membership.proba, X, y))
+
+
 def follow_features(proba: Floats, X: Any, y: Ints) -> bool:
     """Return whether X and y explain more of the probabilities than the groups themselves could.
 
     Such probabilities were computed from X, and nothing hides in them.
     """
+    unsure = 1.0 * (proba.max(axis=1) < 1)
+    return unsure.any() and _explained(proba, X, y) > (1 + _share_of_variance(proba, unsure)) / 2
+
+
+def _share_of_variance(proba: Floats, weights: Floats) -> float:
+    """Return the probabilities' variance as a share of that of the groups."""
+    weights = weights / weights.sum()
+    alike = ((weights @ proba) ** 2).sum()
+    return float((np.einsum("n,nk,nk", weights, proba, proba) - alike) / max(1 - alike, 1e-12))
+
+
+def _explained(proba: Floats, X: Any, y: Ints) -> float:
+    """Return the share of the probabilities' variance that a linear model explains on new rows."""
     rows = np.flatnonzero(proba.max(axis=1) < 1)
-    if len(rows) < _MIN_ROWS:
-        return False
+    if len(rows) < _MIN_ROWS or X is None:
+        return 0.0
     rows = rows[np.argsort(proba[rows].max(axis=1), kind="stable")][:: 1 + len(rows) // _MAX_ROWS]
     try:
         features = FeatureEncoder().fit_transform(take_rows(X, rows))
     except (TypeError, ValueError):  # X may be anything that the user's learner reads
-        return False
+        return 0.0
     proba, test = proba[rows], np.arange(len(rows)) % 4 == 0
-    features = side_by_side([features, y[rows, None].astype(features.dtype)])
+    labels = np.eye(y.max() + 1, dtype=features.dtype)[y[rows], 1:]
+    features = side_by_side([features, labels])
     predict = fit_softmax(features[~test], np.full(features.shape[1] + 1, 3.0), proba[~test])
     missed = ((softmax(predict(features[test], [])) - proba[test]) ** 2).mean(axis=0).sum()
-    variance, share = proba.var(axis=0).sum(), proba.mean(axis=0)
-    by_groups = variance / (share @ (1 - share))
-    return bool(missed < variance * (1 - by_groups) / 2)
+    return float(1 - missed / max(proba.var(axis=0).sum(), 1e-12))

@@ -11,6 +11,7 @@ from fairlearn_partial._inputs import Floats, Ints, Mask
 from fairlearn_partial.auditing.evidence import Evidence
 from fairlearn_partial.auditing.intervals import Rates
 from fairlearn_partial.auditing.proxies import linear_shares
+from fairlearn_partial.constraints.attenuation import TOO_ALIKE
 from fairlearn_partial.groups.membership import Membership
 from fairlearn_partial.mitigation.problem import Block, Problem
 from fairlearn_partial.mitigation.task import Task
@@ -165,10 +166,7 @@ def _readings(membership: Membership, weights: Floats, rows: Mask) -> Iterator[F
         # Weighting by unchecked probabilities understates a gap, and regressing overstates it.
         shares = _steady_linear_shares(membership.proba, weights, rows)
         if np.isnan(shares).any() or np.ptp(membership.proba[rows], axis=0).max() < 1e-9:
-            raise ValueError(
-                "group_proba does not vary enough between rows to tell the groups apart, so no gap "
-                "can be estimated. Pass better probabilities, or some known rows."
-            )
+            raise ValueError(TOO_ALIKE)
         yield shares
 
 

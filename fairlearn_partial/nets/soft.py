@@ -11,7 +11,8 @@ from sklearn.linear_model import LogisticRegression
 
 from fairlearn_partial._fitting import fresh_fit
 from fairlearn_partial._inputs import Floats, Ints, check_choice, read_weights
-from fairlearn_partial.certainty.gaps import share_shown, with_positive
+from fairlearn_partial.certainty.gaps import with_positive
+from fairlearn_partial.constraints.attenuation import overall_visible_share
 from fairlearn_partial.groups.membership import Membership, read_membership
 from fairlearn_partial.groups.recorded import read_recorded
 from fairlearn_partial.nets.base import Net
@@ -276,7 +277,7 @@ class SoftFairNetClassifier(NetClassifier):
                 "rows of two groups or more, or set fairness_weight=0."
             )
         if not self.fitted_prior:
-            loss.fairness_weight /= share_shown(membership, weights, table, labels)
+            loss.fairness_weight /= overall_visible_share(membership, weights, table, labels)
             return
         if self.unknown_weight is None or not membership.known.any():
             raise ValueError(
