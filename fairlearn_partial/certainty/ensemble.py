@@ -52,7 +52,8 @@ class Ensemble:
 
 def fit_ensemble(model: Any, X: Any, seed: int, n_jobs: int | None, group: Ints) -> Ensemble:
     """Fit a copy of a classifier, or the default, to positions in the groups; -1 is unknown."""
-    model = seeded_clone(BaggedGroupClassifier(n_jobs=n_jobs) if model is None else model, seed)
+    default = BaggedGroupClassifier(n_jobs=n_jobs, random_state=seed)
+    model = default if model is None else seeded_clone(model, seed)
     is_ours = isinstance(model, GroupEnsembleMixin)
     if isinstance(model, BaggedGroupClassifier) or not is_ours:
         X, group = _thinned(X, group)

@@ -43,7 +43,7 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
         Further values of the target that mean unknown, as in `estimate_group_proba`.
     n_jobs : int, default=None
         The number of members fitted at a time.
-    random_state : int, Generator, RandomState or None, default=None
+    random_state : int, Generator, RandomState or None, default=0
         Draws the samples and seeds the members.
 
     Attributes
@@ -72,7 +72,7 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
         *,
         missing_values: Any = None,
         n_jobs: int | None = None,
-        random_state: Seed = None,
+        random_state: Seed = 0,
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators
