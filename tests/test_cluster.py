@@ -74,6 +74,7 @@ def test_the_runners_results_equal_the_serial_ones(cluster, tmp_path):
         return pd.read_csv(tmp_path / n_jobs / "table-7.csv").drop(columns="seconds")
 
     with Client(cluster) as client, joblib.parallel_config(backend="dask"):
+        client.wait_for_workers(2)  # one may be restarting
         found = results("-1")
         assert any(client.run(lambda: "dsr_paper" in sys.modules).values())
     assert len(found) == 3
