@@ -7,6 +7,7 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from pathlib import Path
 from timeit import repeat
@@ -60,6 +61,7 @@ def entries(X: Any, y: np.ndarray, groups: pd.Series) -> dict[str, Callable[[], 
     fair = fp.FairClassifier(trees()).fit(*few, sensitive_features=y[:1000] ^ y_pred[:1000])
     sieve = fp.CertaintyFilter().fit(few[0], sensitive_features=few[1])
     network = fp.SoftFairNetClassifier(hidden_layer_sizes=(64, 32), max_epochs=1, device="cpu")
+    network.fit(*few, sensitive_features=y[:1000] ^ y_pred[:1000])
     grid = GridSearch(trees(), fp.SoftDemographicParity(), grid_size=3)
     return {
         "plain fit": lambda: trees().fit(X, y),
@@ -71,6 +73,7 @@ def entries(X: Any, y: np.ndarray, groups: pd.Series) -> dict[str, Callable[[], 
         "CertaintyFilter.fit": lambda: fp.CertaintyFilter(threshold=9).fit(X, y, **given),
         "CertaintyFilter.transform": lambda: sieve.transform(X),
         "network.fit, 1 epoch": lambda: network.fit(X, y, **given),
+        "network.predict": lambda: network.predict(X),
         "audit": lambda: fp.audit(y, y_pred, X=X, **given).by_group,
         "plan_annotation": lambda: fp.plan_annotation(y, y_pred, X=X, budget=100, **given),
     }
@@ -78,8 +81,8 @@ def entries(X: Any, y: np.ndarray, groups: pd.Series) -> dict[str, Callable[[], 
 
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function in a new process, where no memory freed earlier can hide its peak."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, arguments)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def resident(field: str) -> float:
