@@ -4,6 +4,7 @@ import argparse
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from time import process_time
 from typing import Any
@@ -12,6 +13,8 @@ import joblib
 import pandas as pd
 from experiments import EXPERIMENTS, SOURCES
 from tqdm import tqdm
+
+from fairlearn_partial._parallel import run_all
 
 
 def path_of(name: str, run: dict[str, Any], out: Path) -> Path:
@@ -91,9 +94,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         file, source = SOURCES[name]
         if options.data is None or not (options.data / file).exists():
             parser.error(f"{name} needs {file} in the folder given as --data. Get it from {source}")
-    done = joblib.Parallel(options.jobs, return_as="generator_unordered")(
-        joblib.delayed(perform)(*job, options.data, options.out)
-        for job in sorted(todo, key=lambda job: job[1]["seed"])
+    todo.sort(key=lambda job: job[1]["seed"])
+    done = run_all(
+        (partial(perform, *job, options.data, options.out) for job in todo), options.jobs
     )
     list(tqdm(done, initial=len(runs) - len(todo), total=len(runs), disable=None))
     for name in names:

@@ -9,10 +9,12 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from distributed import Client, LocalCluster
 from sklearn.linear_model import LogisticRegression
 
 import fairlearn_partial as fp
+from fairlearn_partial._parallel import run_all
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
 
@@ -63,6 +65,17 @@ def test_results_equal_the_serial_ones_even_if_a_worker_dies(cluster, data, tmp_
     assert (tmp_path / "died").exists()
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), atol=1e-9)
+
+
+def test_a_job_keeps_the_callers_settings_and_stays_on_its_worker(cluster):
+    def job():
+        inner = joblib.Parallel(2)(joblib.delayed(os.getpid)() for _ in range(4))
+        return sklearn.get_config()["transform_output"], set(inner) == {os.getpid()}
+
+    with Client(cluster) as client, joblib.parallel_config(backend="dask"):
+        client.wait_for_workers(2)
+        with sklearn.config_context(transform_output="pandas"):
+            assert list(run_all([job, job], -1)) == [("pandas", True)] * 2
 
 
 def test_the_runners_results_equal_the_serial_ones(cluster, tmp_path):
