@@ -1,5 +1,7 @@
 """A number for each row that depends on its values alone."""
 
+from collections.abc import Hashable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ from pandas.util import hash_array
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from fairlearn_partial._inputs import as_frame
+from fairlearn_partial._inputs import as_frame, holds_objects
 
 _BATCH_ROWS = 2_000
 
@@ -43,10 +45,14 @@ def hash_rows(X: Any, precision: Any = np.float64) -> Any:
 def _hash_column(column: pd.Series, precision: Any) -> Any:
     if column.dtype.kind in "biuf":
         return _bits(column, precision)
-    if column.dtype == object:  # which may hold lists
-        column = column.map(str, na_action="ignore")
-    codes, values = pd.factorize(column)
-    return hash_array(np.array([*map(str, values), ""], dtype=object), categorize=False)[codes]
+    if holds_objects(column):  # which may be lists
+        column = column.astype(object).map(lambda v: v if isinstance(v, Hashable) else str(v))
+    codes, distinct = pd.factorize(column)
+    values = np.fromiter([*distinct, np.nan], object)
+    is_number = np.array([isinstance(value, Real | np.bool_) for value in values])
+    bits = hash_array(np.array([*map(str, values)], object), categorize=False)
+    bits[is_number] = _bits(values[is_number], precision)
+    return bits[codes]
 
 
 def _bits(values: Any, precision: Any) -> Any:
@@ -54,5 +60,6 @@ def _bits(values: Any, precision: Any) -> Any:
         if isinstance(values, pd.DataFrame | pd.Series):
             values = values.to_numpy(precision, na_value=np.nan)
         values = np.add(values.astype(precision, copy=False), 0, dtype=np.float64)  # -0 becomes 0
+    values[np.isnan(values)] = np.nan  # of which there are many kinds
     # Round numbers differ in their high bits only, which a product would push out.
     return values.view(np.uint64).byteswap(inplace=True)

@@ -36,8 +36,18 @@ def as_frame(data: Any, name: str) -> pd.DataFrame:
     return frame.reset_index(drop=True)
 
 
+def holds_objects(column: pd.Series) -> bool:
+    """Return whether a column's cells may be anything, or are Arrow's lists or structs."""
+    return column.dtype.type in (np.object_, list, dict)
+
+
 def count_rows(X: Any) -> int:
     """Return the number of rows in X, which must have some."""
+    if not (hasattr(X, "shape") or hasattr(X, "__len__")):
+        raise ValueError(
+            f"X is a {type(X).__name__}, which has no number of rows. Pass an array or a data "
+            "frame; collect a lazy one first."
+        )
     n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
     if n_rows == 0:
         raise ValueError("X has no rows. Pass at least one.")

@@ -10,6 +10,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from fairlearn.reductions import ExponentiatedGradient, GridSearch
 from numpy.testing import assert_allclose
@@ -216,6 +217,37 @@ def test_refitting_forgets_and_a_failed_fit_leaves_nothing(name, clean):
     with suppress(ValueError):
         model.fit(X, y, sensitive_features=groups[:10])
     assert not [name for name in vars(model) if name.endswith("_")]
+
+
+@each_estimator
+def test_a_file_without_a_header_and_a_test_file_with_full_stops(name, clean):
+    X, y = clean["X"].set_axis(range(4), axis=1), clean["y"].map({0: " <=50K", 1: " >50K"})
+    model = ESTIMATORS[name](X).fit(X, y, sensitive_features=clean["sensitive_features"])
+    assert model.score(X, y) == (model.predict(X) == y).mean()
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(X[[1, 0, 2, 3]])
+    with pytest.raises(ValueError, match=r"50K\.'"):
+        model.score(X, y + ".")
+
+
+@each_entry
+@pytest.mark.filterwarnings("ignore::polars.exceptions.PerformanceWarning")
+def test_masked_labels_and_lazy_frames_are_refused(entry, clean):
+    X, y, groups = clean.values()
+    with pytest.raises(ValueError, match="missing in row 1"):
+        ENTRIES[entry](X, np.ma.masked_array(y, y.index == 1), sensitive_features=groups)
+    with pytest.raises((TypeError, ValueError), match="LazyFrame"):
+        ENTRIES[entry](pl.from_pandas(X).lazy(), y, sensitive_features=groups)
+
+
+def test_arrow_columns_of_lists_and_with_nan(clean):
+    X, y, groups = clean.values()
+    lists, codes = [[row % 3] for row in range(N_ROWS)], groups.map({"A": 1.0, "B": 2.0})
+    arrow = [pd.arrays.ArrowExtensionArray(pa.array(c)) for c in (lists, codes.to_numpy())]
+    assert_allclose(
+        fp.estimate_group_proba(X.assign(lists=arrow[0]), y, sensitive_features=arrow[1]),
+        fp.estimate_group_proba(X.assign(lists=lists), y, sensitive_features=codes),
+    )
 
 
 def test_one_moment_serves_two_mitigators(clean):

@@ -2,15 +2,15 @@
 
 from typing import Any, ClassVar
 
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from fairlearn_partial._fitting import check_features
+from fairlearn_partial._fitting import Classifier, check_features
 from fairlearn_partial.groups.classifiers import for_model
 from fairlearn_partial.groups.features import FeatureEncoder
 
 
-class Wrapper(ClassifierMixin, BaseEstimator):
+class Wrapper(Classifier, BaseEstimator):
     """A classifier whose estimator stands behind `encoder_`, if there is one."""
 
     __metadata_request__fit: ClassVar = {"sensitive_features": True}

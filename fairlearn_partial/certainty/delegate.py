@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
-from fairlearn_partial._fitting import check_features
+from fairlearn_partial._fitting import accuracy, check_features
 from fairlearn_partial._inputs import Floats
 from fairlearn_partial.certainty.handover import Handover
 from fairlearn_partial.certainty.judge import Judge
@@ -51,5 +50,4 @@ class DelegateMixin:
     @available_if(_estimator_has("predict"))
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, group_proba: Any = None) -> float:
         """Return the accuracy on all rows; `group_proba` is as in `predict`."""
-        decisions = self.predict(X, group_proba=group_proba)
-        return accuracy_score(y, decisions, sample_weight=sample_weight)
+        return accuracy(self, y, self.predict(X, group_proba=group_proba), sample_weight)

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from fairlearn_partial._inputs import Floats, Ints, as_frame, is_documents
+from fairlearn_partial._inputs import Floats, Ints, as_frame, holds_objects, is_documents
 from fairlearn_partial.groups.matrices import (
     Matrix,
     batches,
@@ -162,7 +162,7 @@ def _as_numbers(column: pd.Series) -> Floats | None:
 def _distinct(column: pd.Series) -> tuple[Ints, list[str]]:
     """Return each row's position among the values, as text without padding; missing is blank."""
     codes, values = pd.factorize(
-        column.astype(str).where(column.notna()) if column.dtype == object else column
+        column.astype(object).astype(str).where(column.notna()) if holds_objects(column) else column
     )
     # One blank cell is enough for pandas to read whole numbers as floats.
     texts = [str(value).strip().removesuffix(".0") for value in values.tolist()]

@@ -73,7 +73,8 @@ def read_names(column: pd.Series, where: str, missing_values: Any) -> tuple[Ints
     values = uniques[: 10 * MAX_GROUPS].tolist()
     if any(isinstance(value, tuple) for value in values):
         raise ValueError(nested)
-    names = {i: _tidy(value) for i, value in enumerate(values) if match_key(value) not in blank}
+    # A nullable column can hold NaN beside its own kind of missing value.
+    names = {i: _tidy(v) for i, v in enumerate(values) if v == v and match_key(v) not in blank}
     if not all_are_groups(missing_values):
         _check_discrete(list(names.values()), where)
         _check_answers(list(names.values()), where)

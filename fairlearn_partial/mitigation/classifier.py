@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairlearn_partial._fitting import fresh_fit
+from fairlearn_partial._fitting import Classifier, check_column_order, fresh_fit
 from fairlearn_partial._inputs import Floats, Seed
 from fairlearn_partial.mitigation.assessment import Assessor
 from fairlearn_partial.mitigation.certification import certify
@@ -20,7 +20,7 @@ from fairlearn_partial.mitigation.solver import Answer
 from fairlearn_partial.mitigation.training import train
 
 
-class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+class FairClassifier(MetaEstimatorMixin, Classifier, BaseEstimator):
     """The most accurate version of a classifier whose gap between the true groups is small.
 
     Groups are needed in `fit`, for some rows or as probabilities, and never afterwards. Decisions
@@ -204,6 +204,7 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
                 "give the learner features that tell more rows apart."
             )
         validate_data(self, task.X, skip_check_array=True)
+        check_column_order(self, task.X, reset=True)
         decisions = assessor.decisions(answer)
         self.gap_, self.ratio_ = assessor.disparity(decisions)
         self.accuracy_ = task.accuracy(decisions)
@@ -236,6 +237,7 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     def _margins(self, X: Any) -> Floats:
         check_is_fitted(self, "rule_")
+        check_column_order(self, X, reset=False)
         # A single column is for the learner to take or refuse. A ColumnTransformer finds its
         # columns by name, and does without those that it drops, such as the group.
         by_name = any(isinstance(step, ColumnTransformer) for step in self.rule_.steps[:1])

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
-from fairlearn_partial._fitting import read_classes
+from fairlearn_partial._fitting import Classifier, read_classes
 from fairlearn_partial._inputs import Floats, Ints, check_number
 from fairlearn_partial._sampling import split_within
 from fairlearn_partial.nets.base import Net
@@ -16,7 +15,7 @@ _MIN_HELD_OUT = 20
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class NetClassifier(ClassifierMixin, Net):
+class NetClassifier(Classifier, Net):
     """A network whose first outputs are the logits of `classes_`."""
 
     validation_fraction: float = 0.1
