@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,7 @@ from fairlearn.reductions import (
 )
 from scipy import sparse
 from sklearn import config_context
+from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -181,6 +184,45 @@ def test_draws_are_uniform_and_the_same_in_any_form_of_table():
     table = pd.DataFrame({"text": ["a", None, "b", "a"], "count": [1, 1, 1, None]})
     assert len(set(row_draws(table, 0))) == 4
     assert row_draws(table[:1].astype({"count": int}), 0) == row_draws(table, 0)[0]
+
+
+def test_a_number_or_a_blank_draws_the_same_in_any_type_of_column():
+    table = pd.DataFrame({"count": [1, 2, 3], "flag": [True, False, True], "blank": -np.nan})
+    forms = [
+        table.to_numpy(),
+        table.to_numpy().tolist(),
+        table.astype({"count": "category", "flag": object}),
+        table.assign(blank=pd.Series([None] * 3, dtype="string")),
+    ]
+    for form in forms:
+        np.testing.assert_array_equal(row_draws(form, 0), row_draws(table, 0))
+
+
+def test_a_dropped_column_draws_no_decision(data):
+    X = pd.DataFrame(data.X).add_prefix("x").assign(id=np.arange(len(data.y)))
+    steps = make_column_transformer(("drop", ["id"]), remainder="passthrough"), reduction()
+    sieve = fp.CertaintyFilter(make_pipeline(*steps), threshold=1).fit(X, data.y, data.recorded)
+    np.testing.assert_array_equal(sieve.predict(X.assign(id=0)), sieve.predict(X))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_stock_constraint_trains_as_it_would_and_is_saved_without_rows(data, form):
+    stock = reduction().fit(data.X, data.y, sensitive_features=data.sensitive_features)
+    sieve = fp.CertaintyFilter(reduction(), threshold=1)
+    sieve.fit(form(data.X), data.y, data.sensitive_features)
+    saved = pickle.loads(pickle.dumps(sieve)).estimator_
+    assert not saved.constraints_.data_loaded
+    np.testing.assert_allclose(
+        chances(saved, data.X, None), chances(stock, data.X, None), atol=0.01
+    )
+
+
+def test_a_mitigator_is_not_handed_a_single_group(data):
+    rare = np.random.default_rng(0).uniform(0, 0.4, len(data.y))
+    with pytest.raises(ValueError, match="likeliest group of every row is 0"):
+        fp.CertaintyFilter(reduction(), threshold=1).fit(data.X, data.y, group_proba=rare)
+    grid = GridSearch(LogisticRegression(), DemographicParity(), grid_size=3)
+    assert fp.CertaintyFilter(grid).fit(data.X, data.y, group_proba=rare).search_["drawn"].all()
 
 
 def test_many_equal_rows_do_not_tip_a_groups_rate():

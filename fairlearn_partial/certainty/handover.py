@@ -46,6 +46,11 @@ class Handover:
             inner, final = last_step(final.estimator)  # a search passes its arguments on
             prefix += inner
         groups = np.asarray(params.get("sensitive_features"))
+        if wants_groups and groups.ndim and (groups == groups[0]).all():
+            raise ValueError(
+                f"The likeliest group of every row is {groups[:1].tolist()[0]!r}, so estimator "
+                "would see no gap. Record more rows, or leave the threshold at 'auto'."
+            )
         params = {
             name if "__" in name else prefix + name: value
             for name, value in params.items()
@@ -58,18 +63,20 @@ class Handover:
         if not self._draws:
             return fitted
         cells = 2 * np.unique(groups, return_inverse=True)[1] + y
-        chances = mitigators.chances(fitted.estimator, X, groups)
+        X = mitigators.last_input(fitted.estimator, X)
+        chances = mitigators.chances(last_step(fitted.estimator)[1], X, groups)
         return replace(fitted, seed=steadiest_seed(X, chances, cells, self.seed))
 
     def predict(self, X: Any, groups: Callable[[], Any]) -> Any:
         """Return the decisions, asking for the rows' groups only if they are needed.
 
         fairlearn's mitigators draw their decisions. With a fixed seed, every first row of a batch
-        would get the same draw, so each row's is derived from its values instead.
+        would get the same draw, so each row's is derived from the values that reach them.
         """
         params = {"sensitive_features": groups()} if self.needs_groups else {}
         if self._draws:
-            chances = mitigators.chances(self.estimator, X, params.get("sensitive_features"))
+            X, final = mitigators.last_input(self.estimator, X), last_step(self.estimator)[1]
+            chances = mitigators.chances(final, X, params.get("sensitive_features"))
             decisions = chances > row_draws(X, self.seed)
         else:
             with config_context(enable_metadata_routing=False):
@@ -126,14 +133,13 @@ def _suit(final: Any, keep: str) -> None:
                 f"keep='uncertain' hands on no groups, which {name} needs. Pass a plain learner "
                 "as estimator, or keep='certain'."
             )
-    if keep == "weighted":
-        is_reduction = isinstance(final, mitigators.REDUCTIONS)
-        if not (is_reduction and (soft := mitigators.as_soft(final.constraints))):
-            raise ValueError(
-                f"keep='weighted' weights a parity constraint, and {name} takes no such weights. "
-                "Pass ExponentiatedGradient or GridSearch with one as estimator."
-            )
-        final.constraints = soft
+    if isinstance(final, mitigators.REDUCTIONS) and (soft := mitigators.as_soft(final.constraints)):
+        final.constraints = soft  # fairlearn's own would be saved with the rows and their groups
+    elif keep == "weighted":
+        raise ValueError(
+            f"keep='weighted' weights a parity constraint, and {name} takes no such weights. "
+            "Pass ExponentiatedGradient or GridSearch with one as estimator."
+        )
 
 
 def _share_pos_label(estimator: Any, pos_label: Any) -> Any:

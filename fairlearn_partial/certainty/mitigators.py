@@ -40,6 +40,13 @@ def last_step(estimator: Any) -> tuple[str, Any]:
     return prefix, estimator
 
 
+def last_input(estimator: Any, X: Any) -> Any:
+    """Return X as it reaches the final estimator of a fitted Pipeline."""
+    while hasattr(estimator, "steps"):
+        X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
+    return X
+
+
 def groups_argument(estimator: Any, method: str) -> inspect.Parameter | None:
     """Return the `sensitive_features` argument of the final estimator's method, if it has one."""
     function = getattr(last_step(estimator)[1], method, None)
@@ -83,12 +90,10 @@ def is_symmetric(mitigator: Any) -> bool:
 
 
 def chances(mitigator: Any, X: Any, groups: Any) -> Floats:
-    """Return the chance that a fitted mitigator, perhaps at the end of a Pipeline, draws a 1.
+    """Return the chance that a fitted mitigator draws a 1.
 
     fairlearn's own methods for this fail on sparse X, and on float32 scores.
     """
-    while hasattr(mitigator, "steps"):
-        X, mitigator = mitigator[:-1].transform(X) if len(mitigator) > 1 else X, mitigator[-1]
     if isinstance(mitigator, reductions.ExponentiatedGradient):
         weights = mitigator.weights_.items()
         return np.asarray(sum(w * mitigator.predictors_[i].predict(X) for i, w in weights if w))
@@ -110,5 +115,5 @@ def as_soft(moment: Any) -> SoftParity | None:
     if (twin := _SOFT_TWINS.get(type(moment))) is None:
         return None
     if moment.ratio == 1:
-        return twin(difference_bound=moment.eps)
-    return twin(ratio_bound=moment.ratio, ratio_bound_slack=moment.eps)
+        return twin(difference_bound=moment.eps, missing_values=[])
+    return twin(ratio_bound=moment.ratio, ratio_bound_slack=moment.eps, missing_values=[])

@@ -106,6 +106,8 @@ def search(
         drawn = opinion.names[draw_groups(membership.proba, rng)]
         redrawn = replace(trial, params=trial.params | {"sensitive_features": drawn})
         choices.append((redrawn, *choices[0][1:]))
+        if len(y) - np.bincount(opinion.likeliest).max() < _MIN_CELL_ROWS:
+            del choices[:-1]  # a half might be left with one group
     jobs = (
         partial(choice.predict, train[kept[train]], test, opinion.names[guessed[test]])
         for choice, _, kept in choices
