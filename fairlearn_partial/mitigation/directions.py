@@ -23,6 +23,7 @@ _MAX_COLUMNS = 1_000
 _LEAST_PENALTY = 3.0
 _ROWS_PER_DEGREE_OF_FREEDOM = 50
 _TOLERATED_OPTIMISM = 0.04  # as a share of the covariance with the groups
+_NEGLIGIBLE_CHANCE = 0.1  # likewise, by a rough estimate
 
 
 @dataclass
@@ -94,11 +95,15 @@ def _ridge(features: Matrix, targets: Floats, weights: Floats) -> tuple[Floats, 
     squares = squares.toarray() if sparse.issparse(squares) else squares
     variances, axes = np.linalg.eigh(squares - np.outer(sums, sums) / weights.sum())
     penalty = _LEAST_PENALTY
-    while (variances / (variances + penalty)).sum() > len(weights) / _ROWS_PER_DEGREE_OF_FREEDOM:
+    most = len(weights) / _ROWS_PER_DEGREE_OF_FREEDOM
+    while (freedom := (variances / (variances + penalty)).sum()) > most:
         penalty *= 2
     root = axes / np.sqrt(variances + penalty)
-    slopes = root @ (root.T @ (weighted @ targets))
-    if penalty == _LEAST_PENALTY:
+    parts = root.T @ (weighted @ targets)
+    slopes, explained = root @ parts, (parts**2).sum()
+    # Where X says little of the targets, as of a surname's probabilities, even few columns overfit.
+    by_chance = freedom * (weights @ (targets**2).sum(axis=1) - explained) / weights.sum()
+    if penalty == _LEAST_PENALTY and by_chance <= _NEGLIGIBLE_CHANCE * explained:
         return slopes, None
     centre = sums / weights.sum() @ root
     batches = gen_batches(len(weights), _BATCH_ROWS)
