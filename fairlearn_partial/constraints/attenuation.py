@@ -1,5 +1,6 @@
 """How much of a true gap shows in rates that are weighted by unchecked probabilities."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -53,16 +54,31 @@ def overall_visible_share(membership: Membership, weights: Floats, X: Any, y: In
     by_groups = _share_of_variance(membership.proba, weights)
     if by_groups <= _LEAST_SHARE:
         raise ValueError(TOO_ALIKE)
-    return max(by_groups, _explained(membership.proba, X, y))
+    return max(by_groups, compare_sources(membership.proba, X, y)[0])
 
 
-def follow_features(proba: Floats, X: Any, y: Ints) -> bool:
-    """Return whether X and y explain more of the probabilities than the groups themselves could.
+def compare_sources(proba: Floats, X: Any, y: Ints) -> tuple[float, bool]:
+    """Return how much of the probabilities X and y explain, and whether they follow from those.
 
-    Such probabilities were computed from X, and nothing hides in them.
+    Through the groups alone, X and y cannot explain more than the groups do. Far more, and the
+    probabilities were computed from X. In between, they may share only some columns with it. A
+    model can then use those to cancel the estimated gap, so this warns.
     """
-    unsure = 1.0 * (proba.max(axis=1) < 1)
-    return unsure.any() and _explained(proba, X, y) > (1 + _share_of_variance(proba, unsure)) / 2
+    rows = np.flatnonzero(proba.max(axis=1) < 1)
+    if len(rows) < _MIN_ROWS or X is None:
+        return 0.0, False
+    rows = rows[np.argsort(proba[rows].max(axis=1), kind="stable")][:: 1 + len(rows) // _MAX_ROWS]
+    explained = _explained(proba, X, y, rows)
+    by_groups = _share_of_variance(proba[rows], np.ones(len(rows)))
+    follow = explained > (1 + by_groups) / 2
+    if explained > by_groups + 4 / len(rows) ** 0.5 and not follow:
+        warnings.warn(
+            "X holds part of what group_proba was computed from, such as the address. Unless the "
+            "probabilities account for all of X, a model can close the estimated gap and keep the "
+            "true one. Record the group of some rows, or leave those columns out.",
+            stacklevel=2,
+        )
+    return explained, follow
 
 
 def _share_of_variance(proba: Floats, weights: Floats) -> float:
@@ -72,12 +88,8 @@ def _share_of_variance(proba: Floats, weights: Floats) -> float:
     return float((np.einsum("n,nk,nk", weights, proba, proba) - alike) / max(1 - alike, 1e-12))
 
 
-def _explained(proba: Floats, X: Any, y: Ints) -> float:
+def _explained(proba: Floats, X: Any, y: Ints, rows: Ints) -> float:
     """Return the share of the probabilities' variance that a linear model explains on new rows."""
-    rows = np.flatnonzero(proba.max(axis=1) < 1)
-    if len(rows) < _MIN_ROWS or X is None:
-        return 0.0
-    rows = rows[np.argsort(proba[rows].max(axis=1), kind="stable")][:: 1 + len(rows) // _MAX_ROWS]
     try:
         features = FeatureEncoder().fit_transform(take_rows(X, rows))
     except (TypeError, ValueError):  # X may be anything that the user's learner reads

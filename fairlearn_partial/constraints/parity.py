@@ -17,7 +17,7 @@ from fairlearn_partial._inputs import (
     read_numbers,
     read_weights,
 )
-from fairlearn_partial.constraints.attenuation import follow_features, visible_share
+from fairlearn_partial.constraints.attenuation import compare_sources, visible_share
 from fairlearn_partial.constraints.base import (
     Predictor,
     SoftMoment,
@@ -155,7 +155,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
             strata=strata,
         )
         visible: Floats = np.ones(len(cells))
-        if membership.is_on_trust and not follow_features(membership.proba, X, y):
+        if membership.is_on_trust and not compare_sources(membership.proba, X, y)[1]:
             members = membership.members.swapaxes(0, 1)
             shares = [visible_share(p, weights * certainty, events, len(names)) for p in members]
             visible = np.hstack(shares)[self._rows.filled]

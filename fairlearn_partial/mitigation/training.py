@@ -6,6 +6,7 @@ from tqdm.auto import tqdm
 
 from fairlearn_partial._inputs import make_rng
 from fairlearn_partial.auditing.evidence import Evidence
+from fairlearn_partial.constraints.attenuation import compare_sources
 from fairlearn_partial.mitigation.assessment import Assessor
 from fairlearn_partial.mitigation.goal import Goal
 from fairlearn_partial.mitigation.learner import Learner
@@ -43,6 +44,8 @@ def train(
             n_jobs=model.n_jobs,
             progress=progress,
         )
+        if membership.is_on_trust:
+            compare_sources(membership.proba, learner.X, task.y)
         solver = Solver(learner, task, membership.proba, goal, *blocks)
         answer = solver.reduce() if model.method == "reduction" else solver.postprocess()
     return Assessor(solver, test, evidence, membership.quality, bool(held_out), level), answer
