@@ -119,13 +119,24 @@ def test_copies_of_a_row_count_as_one_person():
     assert coverage("a", arguments, 25).mean() > 0.92
 
 
+def test_copies_among_look_alikes_do_not_narrow_an_interval():
+    groups = fp.datasets.hide_groups(GROUPS["a"].iloc[:1500], 0.15, random_state=0)
+
+    def width(rows):
+        given = {"X": PEOPLE.X[rows, :2].round(), "sensitive_features": groups.iloc[rows]}
+        found = fp.audit(PEOPLE.y[rows], DECISIONS[rows], **given).estimates
+        return (found["high"] - found["low"]).mean()
+
+    assert width(np.arange(1500).repeat(4)) == pytest.approx(width(np.arange(1500)), rel=0.1)
+
+
 @pytest.mark.parametrize("chance", [0.05, 0.9, np.where(PEOPLE.X[:5000, 0] > 1, 0.95, 0.02)])
 def test_rows_drawn_twice_but_asked_separately_are_no_copies(chance):
     rng = np.random.default_rng(0)
     rows = rng.integers(5000, size=5000)
     chance = np.broadcast_to(chance, 5000)[rows]
     group = np.where(rng.random(5000) < chance, GROUPS["a"].to_numpy()[rows] == "A", -1)
-    assert number_people(PEOPLE.X[rows], group, chance).tolist() == list(range(5000))
+    assert number_people(PEOPLE.X[rows], None, group, chance).tolist() == list(range(5000))
 
 
 @pytest.mark.parametrize(

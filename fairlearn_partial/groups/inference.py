@@ -130,7 +130,7 @@ class Inference:
         clues = gather_clues(
             self.X, self.y, self.strata, self.scores, self.weights, self.recorded, self.group_model
         )
-        people = number_people(clues.features, self.recorded.group, self.promised)
+        people = number_people(clues.features, self.y, self.recorded.group, self.promised)
         return GroupModel(clues, people, self.group_model, self.rng, self.n_jobs)
 
     @cached_property

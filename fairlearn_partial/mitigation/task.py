@@ -13,7 +13,7 @@ from fairlearn_partial._sampling import split_within
 from fairlearn_partial.groups.classifiers import take_rows
 from fairlearn_partial.groups.membership import Membership, read_membership
 from fairlearn_partial.groups.outside import read_outside
-from fairlearn_partial.groups.recorded import read_recorded
+from fairlearn_partial.groups.recorded import Recorded, read_recorded
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,15 @@ class Task:
     @cached_property
     def originals(self) -> Ints:
         """The row that each row is a copy of, or else its own position."""
-        return find_originals(self.X, self.y)
+        group = 0 * self.y if self._recorded is None else self._recorded.group
+        return find_originals(self.X, self.y, group)
+
+    @cached_property
+    def _recorded(self) -> Recorded | None:
+        if self.sensitive_features is None:
+            return None
+        missing = self.group_options["missing_values"]
+        return read_recorded(self.sensitive_features, len(self.y), "sensitive_features", missing)
 
     @property
     def has_copies(self) -> bool:
@@ -71,10 +79,9 @@ class Task:
 
     def merge_copies(self) -> "Task":
         """Return the task with weights in place of copies, if those share their groups too."""
-        if self.sensitive_features is None or not self.has_copies:
+        if self._recorded is None or not self.has_copies:
             return self
-        n_rows, missing = len(self.y), self.group_options["missing_values"]
-        codes = read_recorded(self.sensitive_features, n_rows, "sensitive_features", missing).codes
+        n_rows, codes = len(self.y), self._recorded.codes
         if not copies_agree(self.originals, first_equal(codes)):
             return self
         columns = [self.originals, self.y, self.strata, codes]
