@@ -69,9 +69,7 @@ def draw(case: Case, everybody: Split, seed: int, confidence_level: float | None
     )
     try:
         fair.fit(X, y, sensitive_features=recorded)
-    except ValueError as error:
-        if "can be certified" not in str(error):
-            raise
+    except fp.CertificationError:
         return {"refused": 1, "exceeds": 0}
     true = everybody.score(fair.predict(everybody.X), case.notion)
     covered = fair.gap_.low <= true["gap"] <= fair.gap_.high

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import fairlearn_partial as fp
-from fairlearn_partial.notions import NOTIONS
+from fairlearn_partial._statistics import NOTIONS
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,9 @@ class Split:
 
     def score(self, decisions: np.ndarray, notion: str) -> dict[str, float]:
         """Return the accuracy and the true gap of expected decisions on the test rows."""
-        events = NOTIONS[notion].events(self.y_test)
-        rates = pd.Series(decisions).groupby([events, self.groups_test]).mean().unstack()
-        rates = rates[rates.index >= 0]  # the other rows do not count
+        frame = pd.DataFrame({"decision": decisions, "group": self.groups_test})
+        counted = NOTIONS[notion].tables(2)[1][:, self.y_test]
+        rates = pd.DataFrame([frame[rows].groupby("group")["decision"].mean() for rows in counted])
         return {
             "accuracy": 1 - np.abs(decisions - self.y_test).mean(),
             "gap": (rates.max(axis=1) - rates.min(axis=1)).max(),

@@ -14,10 +14,10 @@ from sklearn.linear_model import LogisticRegression
 from torch.utils.data import Dataset, Subset
 
 import fairlearn_partial as fp
-from fairlearn_partial._inputs import check_choice
+from fairlearn_partial._parameters import check_choice
 from fairlearn_partial.baselines.pseudo import best_threshold, confident_or_drawn, held_out_fifth
-from fairlearn_partial.certainty.opinion import Opinion
-from fairlearn_partial.groups.recorded import read_recorded
+from fairlearn_partial.certainty.uncertainty import GroupUncertainty
+from fairlearn_partial.groups.sensitive import read_sensitive
 
 PAPER = [
     *("vanilla", "reg_gap", "pseudo", "pseudo_m", "cgl", "cgl_m"),
@@ -66,17 +66,17 @@ def group_nets(source: tuple, share: float, size: str, for_cgl: bool) -> tuple[A
     recorded, checks = record(data, share, seed), []
     if for_cgl:
         codes = pd.factorize(recorded, sort=True)[0]
-        checks = held_out_fifth(codes, data.y, np.random.default_rng(seed))
+        checks = held_out_fifth(codes, data.y, np.arange(len(codes)), np.random.default_rng(seed))
         recorded = recorded.drop(index=checks).reindex(recorded.index)
     if isinstance(data.X, Dataset):
-        clues = pictures.WithLabel(data.X, data.y)
+        inputs = pictures.WithLabel(data.X, data.y)
         module = pictures.ReadsLabel(settings["module"])
         settings = settings | {"module": module, "n_estimators": 16 if size == "paper" else 4}
     else:
-        clues = np.c_[data.X, data.y]
+        inputs = np.c_[data.X, data.y]
         settings = {"hidden_layer_sizes": (512, 64) if size == "paper" else (64, 32)}
     nets = fp.BaggedGroupNetClassifier(random_state=seed, **settings)
-    return nets.fit(clues, recorded).predict_member_proba(clues), checks
+    return nets.fit(inputs, recorded).predict_member_proba(inputs), checks
 
 
 def measure(
@@ -105,17 +105,17 @@ def measure(
         is_cgl = method.startswith("cgl")
         members, checks = group_nets(source, share, given["group_nets"], is_cgl)
         members = members.copy() if method.endswith(("_m", "_b")) else members[:, :1].copy()
-        read = read_recorded(recorded, len(y), "recorded")
-        opinion = Opinion(members.mean(axis=1), np.zeros(len(y)), read)
+        read = read_sensitive(recorded, len(y))
+        assessed = GroupUncertainty(members.mean(axis=1), np.zeros(len(y)), read)
         if is_cgl:
-            threshold = best_threshold(opinion.proba[checks], read.group[checks])
-            filled = confident_or_drawn(opinion, y, threshold, np.random.default_rng(seed))
+            threshold = best_threshold(assessed.proba[checks], read.group[checks])
+            filled = confident_or_drawn(assessed, y, threshold, np.random.default_rng(seed))
             groups = {"sensitive_features": filled}
         elif method.startswith("pseudo"):
-            groups = {"sensitive_features": opinion.likeliest}
+            groups = {"sensitive_features": assessed.likeliest}
         else:
             # One-hot known rows leave nothing to recalibrate on, as in the paper.
-            members[known] = opinion.recorded.allowed()[known, None]
+            members[known] = assessed.recorded.allowed()[known, None]
             groups["group_proba"] = members
             model.set_params(uncertainty="bayesian" if method.endswith("_b") else "marginal")
     return score(

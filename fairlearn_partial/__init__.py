@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fairlearn_partial import baselines, datasets
+from fairlearn_partial import _migration, baselines, datasets
 from fairlearn_partial._lazy import on_first_use
 from fairlearn_partial.auditing import (
     AnnotationPlan,
@@ -26,7 +26,13 @@ from fairlearn_partial.constraints.named import (
 from fairlearn_partial.constraints.parity import SoftParity
 from fairlearn_partial.groups.bagging import BaggedGroupClassifier
 from fairlearn_partial.groups.estimate import estimate_group_proba
-from fairlearn_partial.mitigation import FairClassifier, Frontier, fairness_frontier
+from fairlearn_partial.groups.estimator import GroupProbaEstimator
+from fairlearn_partial.mitigation import (
+    CertificationError,
+    FairClassifier,
+    Frontier,
+    fairness_frontier,
+)
 
 if TYPE_CHECKING:
     from fairlearn_partial.nets.ensemble import BaggedGroupNetClassifier as BaggedGroupNetClassifier
@@ -39,9 +45,11 @@ __all__ = [
     "AuditReport",
     "BaggedGroupClassifier",
     "CertaintyFilter",
+    "CertificationError",
     "Estimate",
     "FairClassifier",
     "Frontier",
+    "GroupProbaEstimator",
     "Sensitivity",
     "SoftBoundedGroupLoss",
     "SoftDemographicParity",
@@ -66,6 +74,7 @@ _NETS = {
     "SoftFairLoss": ".nets.loss",
     "SoftFairNetClassifier": ".nets.soft",
 }
+_migration.register_old_names()
 __getattr__ = on_first_use(__name__, _NETS, __all__)
 
 

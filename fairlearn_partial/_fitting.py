@@ -8,17 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairlearn_partial._inputs import (
-    Ints,
-    check_label_spellings,
-    count_rows,
-    is_documents,
-    preview,
-    read_column,
-)
+from fairlearn_partial._inputs import check_aligned
+from fairlearn_partial._labels import check_label_spellings, read_labels
+from fairlearn_partial._parameters import preview
+from fairlearn_partial._tables import count_rows, is_documents
 
 
 @contextmanager
@@ -73,7 +68,8 @@ def check_column_order(estimator: Any, X: Any, *, reset: bool) -> None:
 
 def accuracy(estimator: Any, y: Any, decisions: Any, sample_weight: Any) -> float:
     """Return the share of right decisions, unless y spells the classes in another way."""
-    labels = estimator.classes_.tolist() + pd.unique(np.ravel(y)).tolist()
+    y = np.asarray(read_labels(y, len(decisions)))
+    labels = estimator.classes_.tolist() + pd.unique(y).tolist()
     check_label_spellings(list(dict.fromkeys(labels)), "y, with the labels of fit,")
     return accuracy_score(y, decisions, sample_weight=sample_weight)
 
@@ -83,27 +79,5 @@ class Classifier(ClassifierMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of `predict`."""
+        check_aligned(X=X, y=y, sample_weight=sample_weight)
         return accuracy(self, y, self.predict(X), sample_weight)
-
-
-def read_classes(y: Any, n_rows: int) -> tuple[Any, Ints]:
-    """Return the sorted labels, and each row's position among them."""
-    if y is None:
-        raise ValueError("fit requires y to be passed, but the target y is None. Pass labels.")
-    column = read_column(y if np.ma.is_masked(y) else column_or_1d(y, warn=True), n_rows, "y")
-    labels = np.asarray(
-        column.astype(object).infer_objects() if column.dtype.kind == "O" else column
-    )
-    if labels.dtype == object and len(kinds := {isinstance(v, str): v for v in set(labels)}) > 1:
-        raise ValueError(
-            f"y mixes text and numbers, such as {kinds[True]!r} and {kinds[False]!r}. Code all "
-            "labels in one way."
-        )
-    check_classification_targets(labels)
-    classes, codes = np.unique(labels, return_inverse=True)
-    if len(classes) < 2:
-        raise ValueError(
-            f"y has one class only, {classes.tolist()[0]!r}. Pass rows of two or more."
-        )
-    check_label_spellings(classes.tolist(), "y")
-    return classes, codes

@@ -2,28 +2,29 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from joblib import Parallel, delayed, effective_n_jobs, parallel_config
-from sklearn import config_context, get_config
+from joblib import effective_n_jobs, parallel_config
+from joblib.parallel import get_active_backend
+from sklearn.utils.parallel import Parallel, delayed
 
 Result = TypeVar("Result")
 
 
 def run_all(jobs: Iterable[Callable[[], Result]], n_jobs: int | None) -> Iterator[Result]:
-    """Yield each job's result in order.
+    """Yield each job's result in order. Jobs and results must be picklable.
 
     A job carries its own data. Given as arguments, Dask would keep the data on one worker alone,
     and lose it if that worker died.
     """
     if effective_n_jobs(n_jobs) == 1:
         return (job() for job in jobs)
-    config = get_config()
-    calls = (delayed(partial(_on_worker, job, config))() for job in jobs)
-    return Parallel(n_jobs, return_as="generator")(calls)
+    can_stream = get_active_backend()[0].supports_return_generator
+    parallel = Parallel(n_jobs, return_as="generator" if can_stream else "list")
+    return iter(parallel(delayed(partial(_on_worker, job))() for job in jobs))
 
 
-def _on_worker(job: Callable[[], Result], config: dict[str, Any]) -> Result:
-    """Run a job under the caller's scikit-learn settings, and keep its own jobs on this worker."""
-    with config_context(**config), parallel_config(backend="threading", n_jobs=1):
+def _on_worker(job: Callable[[], Result]) -> Result:
+    """Run a job, and keep its own jobs on this worker."""
+    with parallel_config(backend="threading", n_jobs=1):
         return job()

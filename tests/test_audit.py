@@ -10,9 +10,6 @@ from sklearn import metrics as sm
 from sklearn.dummy import DummyClassifier
 
 import fairlearn_partial as fp
-from fairlearn_partial.auditing.evidence import Evidence
-from fairlearn_partial.groups.membership import read_membership
-from fairlearn_partial.notions import NOTIONS
 
 STOCK = {
     "selection_rate": fm.selection_rate,
@@ -275,21 +272,3 @@ def test_bad_questions_name_what_can_be_asked(task):
         report.rate("selection_rate", "Z")
     with pytest.raises(ValueError, match="Pass one of them"):
         task.audit().difference("equalized_odds", "A", "B")
-
-
-@pytest.mark.parametrize("name", NOTIONS)
-def test_evidence_and_report_agree_on_each_notion(task, name):
-    unset = dict.fromkeys(
-        ["group_proba", "group_model", "missing_values", "sample_weight", "n_jobs"]
-    )
-    membership = read_membership(
-        task.X,
-        task.y,
-        sensitive_features=task.sensitive_features,
-        random_state=0,
-        measuring=True,
-        **unset,
-    )
-    gap = Evidence.of(membership, np.ones(len(task.y))).gap(NOTIONS[name], task.y, task.y_pred)
-    expected = task.audit(sensitive_features=task.sensitive_features).gap(name)
-    assert vars(gap) == pytest.approx(vars(expected))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import fairlearn_partial as fp
-from fairlearn_partial.groups.model import GroupModel
+from fairlearn_partial.groups.stacking import CrossFit
 
 ROWS = st.lists(st.tuples(st.integers(0, 3), st.integers(1, 3)), min_size=9, max_size=9)
 
@@ -31,7 +31,7 @@ def test_worst_case_bounds_are_the_extremes_over_every_filling(rows):
 
 
 def test_without_inference_no_model_is_fitted_and_the_bounds_hold(data, monkeypatch):
-    monkeypatch.delattr(GroupModel, "predict")
+    monkeypatch.delattr(CrossFit, "fit")
     y_pred = data.X[:, 0] > 0
     groups = fp.datasets.hide_groups(
         data.sensitive_features, 0.9, depends_on="group", random_state=0

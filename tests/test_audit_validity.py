@@ -8,8 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 import fairlearn_partial as fp
-from fairlearn_partial.groups import inference
-from fairlearn_partial.groups.copies import number_people
+from fairlearn_partial.groups import membership
 
 PEOPLE = fp.datasets.make_grouped(100_000, separation=2, random_state=0)
 DECISIONS = PEOPLE.X.sum(axis=1) > 0.3
@@ -102,7 +101,7 @@ def test_an_intersection_that_cannot_be_ruled_out_is_nan():
 
 
 def test_a_model_fitted_on_a_sample_of_large_groups_stays_calibrated(monkeypatch):
-    monkeypatch.setattr(inference, "_MAX_ROWS_TO_MEASURE", 1000)
+    monkeypatch.setattr(membership, "_MAX_ROWS_TO_AUDIT", 1000)
     rows = np.flatnonzero((GROUPS["a"] == "A") | (np.arange(100_000) % 5 == 0))[:8000]
     groups = fp.datasets.hide_groups(GROUPS["a"].iloc[rows], 0.6, random_state=0)
     report = fp.audit(None, DECISIONS[rows], sensitive_features=groups, X=PEOPLE.X[rows])
@@ -114,7 +113,7 @@ def test_copies_of_a_row_count_as_one_person():
     def arguments(rows, groups, luck):
         rows[500:] = np.tile(rows[:500], 3)
         groups = GROUPS["a"].iloc[rows].where(np.tile(luck[:500], 4) < 0.3)
-        return {"sensitive_features": groups, "X": PEOPLE.X[rows]}
+        return {"sensitive_features": groups, "X": PEOPLE.X[rows], "clusters": rows}
 
     assert coverage("a", arguments, 25).mean() > 0.92
 
@@ -124,19 +123,10 @@ def test_copies_among_look_alikes_do_not_narrow_an_interval():
 
     def width(rows):
         given = {"X": PEOPLE.X[rows, :2].round(), "sensitive_features": groups.iloc[rows]}
-        found = fp.audit(PEOPLE.y[rows], DECISIONS[rows], **given).estimates
+        found = fp.audit(PEOPLE.y[rows], DECISIONS[rows], clusters=rows, **given).estimates
         return (found["high"] - found["low"]).mean()
 
     assert width(np.arange(1500).repeat(4)) == pytest.approx(width(np.arange(1500)), rel=0.1)
-
-
-@pytest.mark.parametrize("chance", [0.05, 0.9, np.where(PEOPLE.X[:5000, 0] > 1, 0.95, 0.02)])
-def test_rows_drawn_twice_but_asked_separately_are_no_copies(chance):
-    rng = np.random.default_rng(0)
-    rows = rng.integers(5000, size=5000)
-    chance = np.broadcast_to(chance, 5000)[rows]
-    group = np.where(rng.random(5000) < chance, GROUPS["a"].to_numpy()[rows] == "A", -1)
-    assert number_people(PEOPLE.X[rows], None, group, chance).tolist() == list(range(5000))
 
 
 @pytest.mark.parametrize(

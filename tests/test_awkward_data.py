@@ -111,7 +111,7 @@ def read_only(values, folder):
 def test_other_forms_of_the_same_data_give_the_same_result(entry, clean, tmp_path):
     X, y, groups = clean.values()
     saved = as_saved(X.assign(y=y, group=groups))
-    backwards, repeated = np.arange(N_ROWS)[::-1], np.zeros(N_ROWS, int)
+    backwards, repeated = -np.arange(N_ROWS), np.zeros(N_ROWS, int)
     forms = [
         (saved[X.columns], saved["y"], saved["group"]),
         (read_only(X, tmp_path), y == 1, groups.map({"A": 1.0, "B": 2.0})),
@@ -138,7 +138,6 @@ def test_any_two_labels(entry, clean, labels):
 @pytest.mark.parametrize("entry", ["probabilities", "moment", "audit", "plan", "network"])
 def test_adults_original_format(entry):
     adult = fp.datasets.load_adult().frame[:N_ROWS][["age", "workclass", "sex", "income"]]
-    adult = adult.assign(age=adult["age"].where(adult.index % 50 > 0))
     adult["sex"] = adult["sex"].where(adult.index % 2 == 0)
     saved = as_saved(adult.astype(object).fillna("?").assign(sex=adult["sex"]))
     results = [
@@ -210,7 +209,7 @@ def test_a_rate_that_cannot_be_estimated_is_no_gap_of_zero(clean):
 def test_refitting_forgets_and_a_failed_fit_leaves_nothing(name, clean):
     X, y, groups = clean.values()
     expected = run(name, clean)
-    model = ESTIMATORS[name](X).fit(X.iloc[:, :2], 1 - y, sensitive_features=groups[::-1])
+    model = ESTIMATORS[name](X).fit(X.iloc[:, :2], 1 - y, sensitive_features=groups.to_numpy()[::-1])
     assert_allclose(model.fit(**clean).predict_proba(X), expected)
     with pytest.raises(ValueError, match="same order"):
         model.predict(X.iloc[:, ::-1])

@@ -16,7 +16,7 @@ EXEMPT = {
         "check_supervised_y_2d": "A table of groups is a regular input, so it needs no warning."
     },
     fp.CertaintyFilter: {"check_estimators_nan_inf": "transform judges rows with gaps too."},
-    Net | fp.FairClassifier: dict.fromkeys(
+    Net | fp.FairClassifier | fp.GroupProbaEstimator: dict.fromkeys(
         [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
         "Repeating a row changes the batches or folds, and the scale of the features.",
     ),
@@ -44,7 +44,15 @@ class Penalised(WithGroups, fp.SoftFairNetClassifier):
     pass
 
 
+class Groups(WithGroups, fp.GroupProbaEstimator):
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False  # There are two groups, whatever y is.
+        return tags
+
+
 SPECIAL = {
+    fp.GroupProbaEstimator: Groups(),
     fp.FairClassifier: Fair(LogisticRegression(), max_gap=0.2),
     fp.CertaintyFilter: Filter(LogisticRegression(), threshold=1),
 }

@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import fairlearn_partial as fp
-from fairlearn_partial.notions import NOTIONS
+from fairlearn_partial._statistics import NOTIONS
 
 TRAIN = fp.datasets.make_grouped(6000, random_state=1)
 NEW = fp.datasets.make_grouped(30_000, random_state=2)

@@ -57,7 +57,7 @@ def test_fit_resample_keeps_every_argument_in_step(data, wrap):
     sieve, rows = fp.CertaintyFilter(threshold=0.4), wrap(np.c_[data.X, ids])
     X, y, params = sieve.fit_resample(
         rows,
-        pd.Series(data.y, index=ids[::-1]),
+        pd.Series(data.y, index=ids[::-1] + 5),
         sensitive_features=data.recorded,
         sample_weight=ids.tolist(),
         pairs=np.c_[ids, ids],

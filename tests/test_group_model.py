@@ -28,9 +28,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import fairlearn_partial as fp
+from fairlearn_partial import _matrices
 from fairlearn_partial.datasets import hide_groups, make_grouped
-from fairlearn_partial.groups import clues, learners, matrices
+from fairlearn_partial.groups import design, learners
+from fairlearn_partial.groups.data import read_group_data
 from fairlearn_partial.groups.softmax import fit_softmax
+from fairlearn_partial.groups.table import GroupTable
 
 
 def estimate(data, X=None, **options):
@@ -54,10 +57,10 @@ def test_softmax_agrees_with_scikit_learn():
     data = make_grouped(300, n_groups=3, random_state=0)
     targets = pd.get_dummies(data.sensitive_features).to_numpy(float)
     weights = 1.0 + data.y
-    predict = fit_softmax(data.X, np.r_[np.full(5, 0.5), 1e3], targets, weights)
+    model = fit_softmax(data.X, np.r_[np.full(5, 0.5), 1e3], targets, weights)
     reference = LogisticRegression(C=0.25, tol=1e-8)
     reference.fit(data.X, data.sensitive_features, weights)
-    assert_allclose(softmax(predict(data.X, []), 1), reference.predict_proba(data.X), atol=1e-3)
+    assert_allclose(softmax(model.logits(data.X), 1), reference.predict_proba(data.X), atol=1e-3)
 
 
 @pytest.mark.parametrize("n_groups", [2, 5])
@@ -67,7 +70,7 @@ def test_probabilities_approach_the_exact_ones(n_groups):
 
 
 def test_known_rows_are_one_hot_and_the_index_is_kept(data):
-    X = pd.DataFrame(data.X, index=np.arange(1500)[::-1])
+    X = pd.DataFrame(data.X, index=-np.arange(1500))
     proba, known = estimate(data, X), data.recorded.notna().to_numpy()
     assert proba.index.equals(X.index)
     assert_array_equal(proba[known], pd.get_dummies(data.recorded[known]))
@@ -201,12 +204,11 @@ def test_wide_sparse_data_stays_sparse(data):
     "encode", [pd.DataFrame, pd.get_dummies, partial(pd.get_dummies, drop_first=True)]
 )
 @pytest.mark.parametrize("finer", [False, True])
-def test_the_recorded_column_left_in_X_is_ignored(data, encode, finer):
+def test_the_recorded_column_left_in_X_is_refused(data, encode, finer):
     column = data.recorded + np.array(["1", "2", "3"] * 500) if finer else data.recorded
     X = encode(pd.DataFrame(data.X).assign(sex=column))
-    assert distance(estimate(data, X), data) < 0.06
-    with pytest.raises(ValueError, match="X holds a copy of sensitive_features"):
-        estimate(data, X, group_model=make_pipeline(LogisticRegression()))
+    with pytest.raises(ValueError, match=r"copy of sensitive_features, in the column\(s\) 'sex"):
+        estimate(data, X)
 
 
 def test_a_column_that_decides_who_is_asked_is_kept():
@@ -325,12 +327,12 @@ def test_batches_change_nothing(data, monkeypatch, n_indicators):
         return np.r_[estimate(data, X).to_numpy().ravel(), report.by_group.to_numpy().ravel()]
 
     whole = figures()
-    monkeypatch.setattr(matrices, "_BATCH_ROWS", 170)
+    monkeypatch.setattr(_matrices, "_BATCH_ROWS", 170)
     assert_allclose(figures(), whole, atol=1e-6)
 
 
 def test_the_score_of_many_rows_comes_from_a_sample_in_any_order(data, monkeypatch):
-    monkeypatch.setattr(clues, "_MAX_ROWS_TO_SCORE", 700)
+    monkeypatch.setattr(design, "_MAX_ROWS_TO_SCORE", 700)
     proba, groups = estimate(data), data.recorded[::-1]
     backwards = fp.estimate_group_proba(data.X[::-1], data.y[::-1], sensitive_features=groups)
     assert_allclose(backwards[::-1], proba, atol=1e-6)
@@ -349,14 +351,14 @@ def test_the_score_of_many_rows_comes_from_a_sample_in_any_order(data, monkeypat
 )
 def test_float32_stays_float32(data, convert):
     X = convert(data.X.astype(np.float32))
-    found = clues.gather_clues(X, pd.Series(data.y), data.y, data.X, np.ones(1500), None, None)
-    assert found.columns.dtype == np.float32
+    found = GroupTable(X, pd.Series(data.y), read_group_data(1500, data.recorded), data.y, data.X)
+    assert found.encoded[1].columns.dtype == np.float32
 
 
 def test_the_trees_are_those_of_scikit_learn(data):
     X, targets = data.X.astype(np.float32), data.group_proba.to_numpy()
     forest = ExtraTreesRegressor(32, min_samples_leaf=3, max_features=2, bootstrap=True)
-    own = np.mean([tree.predict(X)[..., 0] for tree in learners._grow(X, targets, 7)], axis=0)
+    own = np.mean([tree.predict(X)[..., 0] for tree in learners.grow_trees(X, targets, 7)], axis=0)
     assert_allclose(own, forest.set_params(random_state=7).fit(X, targets).predict(X))
 
 

@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from skorch.callbacks import Callback, Checkpoint, EarlyStopping, EpochScoring, LRScheduler
 
 import fairlearn_partial as fp
-from fairlearn_partial.notions import NOTIONS
+from fairlearn_partial._statistics import NOTIONS
 
 
 def net(**settings):

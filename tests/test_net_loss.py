@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fairlearn_partial as fp
-from fairlearn_partial.notions import NOTIONS, GroupRates
+from fairlearn_partial._statistics import NOTIONS
 
 quick = settings(max_examples=30, derandomize=True, deadline=None)
 
@@ -21,19 +21,20 @@ def draw(seed, n_classes=2, n_groups=3, n_members=1, n_rows=200):
 
 
 def reference(name, logits, y, proba, weights):
-    """The gap by the Moments' group rates, one class against the rest at a time."""
-    notion, scores, y = NOTIONS[name], logits.softmax(dim=1).numpy(), y.numpy()
+    """The gap by its definition, one class against the rest at a time."""
+    scores, y, shares = logits.softmax(dim=1).numpy(), y.numpy(), (proba.T * weights).numpy()
 
-    def gap(values, labels):
-        events = notion.events(labels), len(notion.event_names)
-        means = GroupRates(proba.numpy(), weights.numpy(), *events).means(values)
-        return (np.nanmax(means, axis=1) - np.nanmin(means, axis=1)).sum()
+    def gap(values, rows):
+        return np.ptp([np.average(values, weights=s * rows) for s in shares if (s * rows).any()])
 
-    if notion.averages == "error":
-        return gap(1 - scores[np.arange(len(y)), y], y)
-    if scores.shape[1] == 2:
-        return gap(scores[:, 1], y)
-    return sum(gap(column, 1 * (y == c)) for c, column in enumerate(scores.T)) / 2
+    def gaps(c):
+        labels = {"demographic_parity": [y >= 0], "equalized_odds": [y == c, y != c]}
+        labels |= {"true_positive_rate_parity": [y == c], "false_positive_rate_parity": [y != c]}
+        return sum(gap(scores[:, c], rows) for rows in labels[name])
+
+    if name == "error_rate_parity":
+        return gap(1 - scores[np.arange(len(y)), y], y >= 0)
+    return gaps(1) if scores.shape[1] == 2 else sum(map(gaps, range(scores.shape[1]))) / 2
 
 
 @quick

@@ -142,7 +142,7 @@ def test_group_networks_learn_disagree_and_hold_out_known_rows(data):
     rng = np.random.default_rng(0)
     noise, groups = rng.normal(size=(300, 50)), rng.integers(2, size=300)
     ensemble.set_params(patience=None, max_epochs=30)
-    held_out = ensemble._held_out_member_proba(noise, groups).mean(axis=1)
+    held_out = ensemble._fit_predict_out_of_bag(noise, groups, None).mean(axis=1)
     assert ensemble.score(noise, groups) > 0.95
     assert (held_out.argmax(axis=1) == groups).mean() < 0.6
 

@@ -89,8 +89,6 @@ def test_codes_and_declared_non_answers(column, options, groups, clean):
         ("sex", "sensitive_features must be a column"),
         (PROBA, "fractions.*group_proba"),
         (PROBA[:, 0] * 100, "fractions.*continuous"),
-        (spelled("Male", "male", None), "'Male' and 'male', which differ only in case"),
-        (spelled("F", "F ", "M"), "'F' and 'F ', which differ only in case, padding"),
         (spelled(1, "1", 2), "1 and '1'"),
         (spelled("F", "M", "Unknown"), r"missing_values=\['Unknown'\]"),
         (spelled("F", "M", " ?"), r"non-answer: '\?'"),

@@ -1,11 +1,11 @@
 """Estimates, intervals, bounds, annotation plans and the report."""
 
 from fairlearn_partial.auditing.auditor import audit
-from fairlearn_partial.auditing.intervals import Estimate
 from fairlearn_partial.auditing.plan import AnnotationPlan, plan_annotation
 from fairlearn_partial.auditing.report import AuditReport
 from fairlearn_partial.auditing.scorers import make_gap_scorer
 from fairlearn_partial.auditing.sensitivity import Sensitivity
+from fairlearn_partial.inference.intervals import Estimate
 
 __all__ = [
     "AnnotationPlan",

@@ -3,10 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from fairlearn_partial._inputs import Seed, check_choice
-from fairlearn_partial.auditing.evidence import Evidence
-from fairlearn_partial.auditing.reading import gather_evidence, read_level, read_rows
+from fairlearn_partial._parameters import check_choice
+from fairlearn_partial._types import Seed
 from fairlearn_partial.auditing.report import AuditReport
+from fairlearn_partial.auditing.rows import AuditRows, read_level
+from fairlearn_partial.groups.reading import make_group_model
 
 
 def audit(
@@ -16,6 +17,7 @@ def audit(
     sensitive_features: Any = None,
     group_proba: Any = None,
     X: Any = None,
+    clusters: Any = None,
     y_score: Any = None,
     pos_label: Any = None,
     sample_weight: Any = None,
@@ -30,9 +32,10 @@ def audit(
 ) -> AuditReport:
     """Estimate how any model's predictions differ between the true groups, with intervals.
 
-    With some rows known, the estimates are cross-fitted and doubly robust. Who is known may depend
-    on X, the label and the prediction, but beyond those not on the group. With all rows known, the
-    values are `MetricFrame`'s. With probabilities only, there are no intervals.
+    With some rows known, it uses cross-fitted augmented inverse probability weighting (AIPW), which
+    is doubly robust. Groups must be missing at random: who is known may depend on X, the label and
+    the prediction, but beyond those not on the group. With all rows known, the values are
+    `MetricFrame`'s. With probabilities only, there are no intervals.
 
     Parameters
     ----------
@@ -47,6 +50,9 @@ def audit(
     X : array-like, data frame or sparse matrix of shape (n_rows, n_features), default=None
         Whatever may tell of a row's group, or of whether it is known. Without it, the intervals are
         about those of the known rows alone.
+    clusters : array-like of shape (n_rows,), default=None
+        Rows with one value belong together, such as a person's visits or an oversampled row's
+        copies. They share a fold, and count once in a variance. Otherwise rows are independent.
     y_score : array-like of shape (n_rows,), default=None
         A score, or any other number, whose group means are wanted as `mean_score`.
     pos_label : label, default=None
@@ -88,23 +94,22 @@ def audit(
     check_choice(scope, "scope", ("population", "rows"))
     if not infer_groups and (group_proba is not None or group_model is not None):
         raise ValueError("infer_groups is False. Leave out group_proba and group_model.")
-    groups = {
-        "sensitive_features": sensitive_features,
-        "group_proba": group_proba,
-        "sample_weight": sample_weight,
-        "known_proba": known_proba,
-        "group_model": group_model,
-        "missing_values": missing_values,
-        "n_jobs": n_jobs,
-    }
-    outcomes = read_rows(y_true, y_pred, y_score, pos_label, X, groups)
-    membership, evidence = gather_evidence(
-        outcomes, X, infer=infer_groups, random_state=random_state, **groups
+    rows = AuditRows(
+        y_true,
+        y_pred,
+        y_score,
+        X,
+        sensitive_features,
+        group_proba,
+        clusters,
+        sample_weight,
+        known_proba,
     )
-    if membership.unseen is not None:
-        membership = membership.with_unseen()
-        evidence = Evidence.of(membership, evidence.weights)
-    inferred = infer_groups or evidence.known.all()
-    method = "weighted" if not evidence.checked else "doubly_robust" if inferred else "bounds"
-    evidence = replace(evidence, population=scope == "population")
-    return AuditReport(membership, evidence, outcomes, level, method, bool(inferred))
+    outcomes = rows.read_outcomes(pos_label)
+    model = make_group_model(group_model, missing_values, n_jobs, random_state)
+    estimator = rows.fit_estimator(model, outcomes, infer=infer_groups, add_declared=True)
+    estimator = replace(estimator, population=scope == "population")
+
+    inferred = bool(infer_groups or estimator.known.all())
+    method = "weighted" if not estimator.has_known else "doubly_robust" if inferred else "bounds"
+    return AuditReport(estimator, outcomes, level, method, inferred)

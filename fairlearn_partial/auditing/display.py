@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fairlearn_partial._inputs import preview
-from fairlearn_partial.auditing.evidence import UNCHECKED, Evidence
-from fairlearn_partial.auditing.metrics import find_metrics
+from fairlearn_partial._parameters import preview
 from fairlearn_partial.auditing.plots import panel_sizes, plot_calibration, title
+from fairlearn_partial.groups.quality import calibration_bins
+from fairlearn_partial.inference.means import UNVALIDATED, GroupMeanEstimator
 
 if TYPE_CHECKING:
     from fairlearn_partial.auditing.report import AuditReport
@@ -30,17 +30,22 @@ _METHODS = {
 }
 
 
-def calibration(evidence: Evidence, fitted: bool, min_count: int) -> pd.DataFrame:
-    """Return the known rows' mean probability and share of each group, in ten bands."""
-    known = evidence.take(evidence.known & fitted)
-    n_groups = len(known.groups)
-    rows = pd.DataFrame({"predicted": known.held_out.ravel(), "observed": known.proba.ravel()})
-    band = np.minimum(10 * known.held_out, 9).astype(int) + 10 * np.arange(n_groups)
-    bands = rows.groupby(band.ravel())
-    table = bands.mean().assign(n_known=bands.size())
+def calibration(estimator: GroupMeanEstimator, min_count: int) -> pd.DataFrame:
+    """Return the known rows' mean probability and share of each group, in ten bins."""
+    known = estimator.take(estimator.known & (estimator.quality is not None))
+    (n_known, n_groups), clusters = known.proba.shape, known.clusters
+    rows = pd.DataFrame(
+        {
+            "predicted": known.out_of_fold.ravel(),
+            "observed": known.proba.ravel(),
+            "cluster": (np.arange(n_known) if clusters is None else clusters).repeat(n_groups),
+        }
+    )
+    bins = rows.groupby((calibration_bins(known.out_of_fold) + 10 * np.arange(n_groups)).ravel())
+    table = bins[["predicted", "observed"]].mean().assign(n_known=bins.size())
     table.insert(0, "group", [known.groups[k] for k in table.index // 10])
-    n_members = known.proba.sum(axis=0)[table.index // 10]
-    return table[np.minimum(table["n_known"], n_members) >= min_count].reset_index(drop=True)
+    n_people = np.minimum(bins["cluster"].nunique(), known.count(known.known)[table.index // 10])
+    return table[n_people >= min_count].reset_index(drop=True)
 
 
 def as_text(report: "AuditReport") -> str:
@@ -67,11 +72,11 @@ def as_notebook(report: "AuditReport") -> str:
 
 def as_page(report: "AuditReport", heading: str, reference: Hashable) -> str:
     """Return a page with the tables, plots, assumptions and calibration."""
-    evidence, n_metrics = report._evidence, len(report.metrics)
+    estimator, n_metrics = report._estimator, len(report.metrics)
     # Bounds move with each unknown row, and would give away the values of very few.
-    bounded = (~evidence.known).sum() >= report._min_count
-    others = ["bounds"] * int(bounded) if evidence.checked else ["weighted", "linear", "bounds"]
-    gaps = report.gaps.index[report.gaps["low"].notna() & bounded & evidence.checked]
+    bounded = estimator.count(~estimator.known).sum() + 1e-6 >= report._min_count
+    others = ["bounds"] * int(bounded) if estimator.has_known else ["weighted", "linear", "bounds"]
+    gaps = report.gaps.index[report.gaps["low"].notna() & bounded & estimator.has_known]
     curves = [report.sensitivity(name) for name in gaps[:2]]
     size = panel_sizes(n_metrics, len(report.groups))
     return _render(
@@ -82,8 +87,8 @@ def as_page(report: "AuditReport", heading: str, reference: Hashable) -> str:
         comparisons=report.compare(reference),
         others=[(_method(r), r) for r in map(report.using, others) if r.method != report.method],
         assumptions=_assumptions(report),
-        some_known=evidence.checked and not evidence.known.all(),
-        quality=report._membership.quality,
+        some_known=estimator.has_known and not estimator.known.all(),
+        quality=estimator.quality,
         rates_plot=_image(size, lambda axes: report.plot(ax=axes), n_metrics),
         curves=[(curve, _image((5.4, 3.2), curve.plot)) for curve in curves],
         calibration_plot=len(report.calibration)
@@ -97,7 +102,7 @@ def _partial_gaps(report: "AuditReport") -> pd.DataFrame:
     """Return each gap that some groups leave without an estimate, among the other groups."""
     blank, rows = report.estimates[["value", "low"]].isna().all(axis=1), {}
     for name in report.gaps.index:
-        lacks = np.any([blank.loc[m] for m in find_metrics(name, report.metrics)], axis=0)
+        lacks = np.any([blank.loc[m] for m in report._shown(name)], axis=0)
         left_out, rest = (list(compress(report.groups, chosen)) for chosen in (lacks, ~lacks))
         if left_out and len(rest) > 1:
             rows[name] = vars(report.gap(name, groups=rest)) | {"left_out": preview(left_out, 20)}
@@ -105,44 +110,48 @@ def _partial_gaps(report: "AuditReport") -> pd.DataFrame:
 
 
 def _summary(report: "AuditReport") -> list[str]:
-    known = report._evidence.known
+    estimator = report._estimator
+    known, clusters = estimator.known, estimator.clusters
     counts = f"{len(known):,} rows, of which {known.sum():,} have their group on record."
+    if clusters is not None:
+        counts += f" They form {clusters.max() + 1:,} clusters."
     cautions = {
         "Nothing can check the probabilities, so there are no intervals.": not known.any(),
         "The probabilities given were not used: too few known rows have any, or they were learnt "
-        "from those rows.": report._membership.set_aside,
-        f"No row is on record for these declared categories: {preview(report._unseen)}. If nobody "
-        "is in them, remove them from the column's categories.": bool(report._unseen),
+        "from those rows.": estimator.ignores_external,
+        f"No row is on record for these declared categories: {preview(estimator.declared)}. If "
+        "nobody is in them, remove them from the column's categories.": bool(estimator.declared),
     }
     return [counts, *filter(cautions.get, cautions), _method(report)]
 
 
 def _method(report: "AuditReport") -> str:
-    evidence = report._evidence
+    estimator = report._estimator
     if report.method == "bounds":
-        return _METHODS["worst" if evidence.checked else "sharp"]
+        return _METHODS["worst" if estimator.has_known else "sharp"]
     if report.method in _METHODS:
         return _METHODS[report.method]
-    kind = "Observed rates" if evidence.known.all() else "Doubly robust estimates"
-    scope = "the population that the rows come from" if evidence.population else "these rows"
+    kind = "Observed rates" if estimator.known.all() else "Doubly robust estimates"
+    scope = "the population that the rows come from" if estimator.population else "these rows"
     return f"{kind}, with {100 * report.confidence_level:g}% intervals for {scope}."
 
 
 def _assumptions(report: "AuditReport") -> list[str]:
-    evidence = report._evidence
-    some = evidence.checked and not evidence.known.all()
+    estimator = report._estimator
+    some = estimator.has_known and not estimator.known.all()
     robust = some and report.method == "doubly_robust"
+    unit = "Rows" if estimator.clusters is None else "Clusters"
     statements = {
-        "Rows are independent, and the model was not trained or chosen on them.": True,
-        "The recorded groups are right.": evidence.checked,
+        f"{unit} are independent, and the model was not trained or chosen on them.": True,
+        "The recorded groups are right.": estimator.has_known,
         "The unknown rows belong to the groups shown, and to no other.": some,
         "Whether a row's group is on record may depend on its features, label and prediction, but "
         "beyond those not on the group itself. The data cannot test this.": robust,
         "Either the group model or the chances of being on record are about right.": robust,
         "Those chances are taken to differ by label and decision at most.": (
-            robust and np.ptp(evidence.chance) == 0
+            robust and np.ptp(estimator.propensity) == 0
         ),
-        "The probabilities are calibrated. No known row confirms it.": not evidence.checked,
+        "The probabilities are calibrated. No known row confirms it.": not estimator.has_known,
         "A gap's interval holds over all groups at once; every other interval holds singly.": (
             report.method == "doubly_robust"
         ),
@@ -156,7 +165,7 @@ def _notes(*tables: pd.DataFrame) -> list[str]:
     for table in tables:
         for name, reasons in zip(table.index.get_level_values(0), table["reason"], strict=True):
             for reason in reasons.split("; "):
-                if reason not in ("", UNCHECKED, BOUNDS_ONLY):
+                if reason not in ("", UNVALIDATED, BOUNDS_ONLY):
                     names.setdefault(reason, {})[name] = None
     return [f"{title(', '.join(concerned))}: {reason}." for reason, concerned in names.items()]
 

@@ -10,19 +10,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairlearn_partial._inputs import check_choice, check_count, check_number, preview
-from fairlearn_partial.auditing import bounds, display
-from fairlearn_partial.auditing.evidence import Evidence
-from fairlearn_partial.auditing.intervals import Estimate, Rates, largest_gap, smallest_ratio
-from fairlearn_partial.auditing.metrics import NOTION_METRICS, Outcomes, find_metrics, find_notions
+from fairlearn_partial._format import Versioned
+from fairlearn_partial._parameters import check_choice, check_count, check_number, preview
+from fairlearn_partial.auditing import display
+from fairlearn_partial.auditing.outcomes import Outcomes, find_metrics, find_notions
 from fairlearn_partial.auditing.plots import plot_rates
 from fairlearn_partial.auditing.sensitivity import Sensitivity
-from fairlearn_partial.groups.membership import Membership
-from fairlearn_partial.groups.names import join_name, match_key
+from fairlearn_partial.groups.names import find_name, join_name
+from fairlearn_partial.inference import bounds
+from fairlearn_partial.inference.intervals import (
+    Estimate,
+    GroupEstimates,
+    estimate_gap,
+    estimate_min_ratio,
+)
+from fairlearn_partial.inference.means import GroupMeanEstimator
+from fairlearn_partial.inference.proxy import linear_shares
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class AuditReport:
+class AuditReport(Versioned):
     """Group rates, their differences and their gaps, as `audit` returns them.
 
     Figures are worked out when they are first asked for, so the object keeps every row's group
@@ -46,24 +53,23 @@ class AuditReport:
     0.500 [-0.135, 0.789] from 8 known and 0 unknown rows
     """
 
-    _membership: Membership
-    _evidence: Evidence
+    _estimator: GroupMeanEstimator
     _outcomes: Outcomes
     confidence_level: float
     method: str
     _inferred: bool
     _min_count: int = 0
-    _computed: dict[str, Rates] = field(default_factory=dict, init=False)
+    _computed: dict[str, GroupEstimates] = field(default_factory=dict, init=False)
 
     @property
     def groups(self) -> list[Hashable]:
         """The names of the groups."""
-        return list(self._evidence.groups)
+        return list(self._estimator.groups)
 
     @property
     def metrics(self) -> list[str]:
         """The metrics that the inputs allow."""
-        return list(self._outcomes.metrics)
+        return [name for name in self._outcomes.terms if name != "error_rate"]  # 1 - accuracy
 
     @cached_property
     def estimates(self) -> pd.DataFrame:
@@ -87,17 +93,15 @@ class AuditReport:
     @cached_property
     def gaps(self) -> pd.DataFrame:
         """The fields of `Estimate` for the gap of each notion, and of the remaining metrics."""
-        notions = find_notions(self.metrics)
-        covered = {metric for notion in notions for metric in NOTION_METRICS[notion]}
+        notions = find_notions(self._outcomes.terms)
+        covered = {metric for notion in notions for metric in self._shown(notion)}
         names = notions + [metric for metric in self.metrics if metric not in covered]
         return _table({name: self.gap(name) for name in names}, "gap")
 
     @cached_property
     def calibration(self) -> pd.DataFrame:
         """For bands of held-out probability, how often known rows were in the group."""
-        return display.calibration(
-            self._evidence, self._membership.quality is not None, self._min_count
-        )
+        return display.calibration(self._estimator, self._min_count)
 
     def rate(self, metric: str, group: Hashable) -> Estimate:
         """Return a metric in one group."""
@@ -128,11 +132,11 @@ class AuditReport:
         The interval holds over all groups at once. If one of them cannot be estimated, neither can
         the gap; `groups` then lets you choose those to compare.
         """
-        return largest_gap(self._parts(name, groups, self._rates), self.confidence_level)
+        return estimate_gap(self._parts(name, groups, self._rates), self.confidence_level)
 
     def min_ratio(self, name: str, *, groups: Sequence[Hashable] | None = None) -> Estimate:
         """Return the smallest rate divided by the largest; otherwise as `gap`."""
-        return smallest_ratio(self._parts(name, groups, self._rates), self.confidence_level)
+        return estimate_min_ratio(self._parts(name, groups, self._rates), self.confidence_level)
 
     def using(self, method: str) -> "AuditReport":
         """Return the same audit by another method, without fitting anything again.
@@ -148,7 +152,7 @@ class AuditReport:
         check_choice(
             method,
             "method",
-            (*(checked if self._evidence.checked else ("weighted", "linear")), "bounds"),
+            (*(checked if self._estimator.has_known else ("weighted", "linear")), "bounds"),
         )
         return replace(self, method=method)
 
@@ -164,24 +168,24 @@ class AuditReport:
         threshold : float, default=0
             The gap that your conclusion rules out, from above or below.
         """
-        if not self._evidence.checked:
+        if not self._estimator.has_known:
             raise ValueError("No row is known, so there is no interval. See using('bounds').")
-        threshold, evidence = check_number(threshold, "threshold"), self._evidence
+        threshold, estimator = check_number(threshold, "threshold"), self._estimator
         at_first = {
             metric: (
                 self._estimate(metric),
-                bounds.tilted(evidence, self._outcomes.metrics[metric], 1),
+                bounds.tilted(estimator, self._outcomes.terms[metric], 1),
             )
-            for metric in find_metrics(name, self.metrics)
+            for metric in find_metrics(name, self._outcomes.terms)
         }
 
         def figure(strength: float) -> Estimate:
-            def widened(name: str) -> Rates:
-                (rates, plain), metric = at_first[name], self._outcomes.metrics[name]
-                ends = rates.value + bounds.tilted(evidence, metric, strength) - plain
-                return replace(rates, ends=ends.clip(metric.values.min(), metric.values.max()))
+            def widened(name: str) -> GroupEstimates:
+                (rates, plain), terms = at_first[name], self._outcomes.terms[name]
+                ends = rates.value + bounds.tilted(estimator, terms, strength) - plain
+                return replace(rates, ends=ends.clip(terms.values.min(), terms.values.max()))
 
-            return largest_gap(self._parts(name, groups, widened), self.confidence_level)
+            return estimate_gap(self._parts(name, groups, widened), self.confidence_level)
 
         return Sensitivity.trace(f"{name.replace('_', ' ')} gap", figure, threshold)
 
@@ -196,7 +200,7 @@ class AuditReport:
             One for each panel. By default, a new figure is made.
         """
         names = [metrics] if isinstance(metrics, str) else metrics or self.metrics
-        chosen = [metric for name in names for metric in find_metrics(name, self.metrics)]
+        chosen = [metric for name in names for metric in self._shown(name)]
         return plot_rates(self.estimates, chosen, ax)
 
     def to_html(
@@ -218,10 +222,10 @@ class AuditReport:
         reference : group, default=None
             The group that the others are compared with; by default, the largest.
         min_count : int, default=5
-            Figures that rest on fewer rows of a group are withheld.
+            Figures that rest on fewer rows of a group, or fewer clusters, are withheld.
         """
         if reference is None:
-            reference = self.groups[(self._evidence.weights @ self._evidence.proba).argmax()]
+            reference = self.groups[(self._estimator.weights @ self._estimator.proba).argmax()]
         shown = replace(self, _min_count=check_count(min_count, "min_count"))
         page = display.as_page(shown, title, self.groups[self._place(reference)])
         if path is None:
@@ -235,51 +239,60 @@ class AuditReport:
     def _repr_html_(self) -> str:
         return display.as_notebook(self)
 
-    @property
-    def _unseen(self) -> list[Hashable]:
-        return [] if self._membership.unseen is None else self._membership.unseen.names
+    def _shown(self, name: str) -> list[str]:
+        """Return the columns of `by_group` that show a notion or a metric."""
+        names = find_metrics(name, self._outcomes.terms)
+        return ["accuracy" if metric == "error_rate" else metric for metric in names]
 
-    def _rates(self, name: str) -> Rates:
-        name, *others = find_metrics(name, self.metrics)
+    def _rates(self, name: str) -> GroupEstimates:
+        name, *others = find_metrics(name, self._outcomes.terms)
         if others:
             raise ValueError(f"This notion compares {name!r} and {others[0]!r}. Pass one of them.")
         if name not in self._computed:
             rates = self._bound(name) if self.method == "bounds" else self._estimate(name)
-            metric, evidence = self._outcomes.metrics[name], self._evidence
-            counts = rates.n_known if evidence.checked else metric.counted @ evidence.proba
-            reason = f"withheld, as fewer than {self._min_count} rows of a group count"
-            self._computed[name] = rates.without(counts < self._min_count, reason)
+            self._computed[name] = self._withhold(rates, name) if self._min_count else rates
         return self._computed[name]
 
-    def _estimate(self, name: str) -> Rates:
-        metric = self._outcomes.metrics[name]
-        evidence = replace(self._evidence, linear=self.method == "linear")
-        return evidence.rates(
-            metric.values, metric.counted, self._outcomes.cells, share=metric.is_share
-        )
+    def _estimate(self, name: str) -> GroupEstimates:
+        linear = linear_shares if self.method == "linear" else None
+        terms, cells = self._outcomes.terms[name], self._outcomes.cells
+        return self._estimator.estimate(terms, cells, linear=linear)
 
-    def _bound(self, name: str) -> Rates:
+    def _bound(self, name: str) -> GroupEstimates:
         """Return bounds for these very rows, which have no sampling error."""
-        rates, metric = self._estimate(name), self._outcomes.metrics[name]
-        if self._evidence.checked:
-            ends = bounds.worst_case(self._membership.allowed, self._evidence.weights, metric)
-        else:
-            ends = bounds.sharp(self._evidence, metric)
+        estimator, terms, ones = (
+            self._estimator,
+            self._outcomes.terms[name],
+            np.ones(len(self.groups)),
+        )
+        ends = (bounds.worst_case if estimator.has_known else bounds.sharp)(estimator, terms)
         return replace(
-            rates,
-            value=np.full(len(self.groups), np.nan),
+            self._estimate(name),
+            value=np.nan * ones,
             ends=ends,
-            size=np.full(len(self.groups), np.inf),
-            spread=None if metric.is_share else np.zeros(len(self.groups)),
-            correlation=np.eye(len(self.groups)),
+            n_effective=np.inf * ones,
+            row_variance=0 * ones,
+            df=np.inf * ones,
+            correlation=np.diag(ones),
             reasons=["no row counts" if np.isnan(end) else display.BOUNDS_ONLY for end in ends[0]],
         )
 
+    def _withhold(self, rates: GroupEstimates, name: str) -> GroupEstimates:
+        """Leave out the groups of which too few people count."""
+        estimator = self._estimator
+        rows = self._outcomes.terms[name].counted & (estimator.weights > 0)
+        counts = estimator.count(rows & estimator.known if estimator.has_known else rows)
+        unit = "rows" if estimator.clusters is None else "clusters"
+        reason = f"withheld, as fewer than {self._min_count} {unit} of a group count"
+        return rates.without(counts < self._min_count, reason)
+
     def _parts(
-        self, name: str, groups: Sequence[Hashable] | None, rates: Callable[[str], Rates]
-    ) -> list[Rates]:
+        self, name: str, groups: Sequence[Hashable] | None, rates: Callable[[str], GroupEstimates]
+    ) -> list[GroupEstimates]:
         places = dict.fromkeys(map(self._place, self.groups if groups is None else groups))
-        return [rates(metric).take(list(places)) for metric in find_metrics(name, self.metrics)]
+        return [
+            rates(metric).take(list(places)) for metric in find_metrics(name, self._outcomes.terms)
+        ]
 
     def _pair(self, first: Hashable, second: Hashable) -> tuple[int, int]:
         if self._place(first) == self._place(second):
@@ -287,14 +300,10 @@ class AuditReport:
         return self._place(first), self._place(second)
 
     def _place(self, group: Hashable) -> int:
-        key = match_key(join_name(group) if isinstance(group, tuple) else group)
-        if key not in self._places:
+        name = join_name(group) if isinstance(group, tuple) else group
+        if (place := find_name(name, self._estimator.groups)) is None:
             raise ValueError(f"{group!r} is not among the groups: {preview(self.groups, 20)}.")
-        return self._places[key]
-
-    @cached_property
-    def _places(self) -> dict[Hashable, int]:
-        return {match_key(group): k for k, group in enumerate(self.groups)}
+        return place
 
 
 def _table(figures: dict[Any, Estimate], *levels: str) -> pd.DataFrame:

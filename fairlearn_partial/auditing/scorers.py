@@ -9,30 +9,47 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from fairlearn_partial._inputs import check_choice
+from fairlearn_partial._format import Versioned
+from fairlearn_partial._parameters import check_choice
+from fairlearn_partial._tables import count_rows
 from fairlearn_partial.auditing.auditor import audit
-from fairlearn_partial.auditing.metrics import METRIC_NAMES, find_metrics
-from fairlearn_partial.auditing.reading import PER_ROW
+from fairlearn_partial.auditing.outcomes import METRIC_NAMES, find_metrics
+from fairlearn_partial.groups.data import read_group_data
+from fairlearn_partial.groups.leakage import find_group_columns
+
+_PER_ROW = "sensitive_features", "group_proba", "clusters", "known_proba", "sample_weight"
 
 
 @dataclass(frozen=True)
-class _GapScorer:
+class _GapScorer(Versioned):
     name: str
     end: str
     groups: Sequence[Hashable] | None
     options: dict[str, Any] = field(repr=False)
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, **routed: Any) -> float:
-        kept = {k: _look_up(v, X, y) if k in PER_ROW else v for k, v in self.options.items()}
+        kept = {k: _look_up(v, X, y) if k in _PER_ROW else v for k, v in self.options.items()}
         arguments = kept | routed
-        if arguments.keys().isdisjoint(PER_ROW[:2]):
+        if arguments.keys().isdisjoint(_PER_ROW[:2]):
             raise ValueError(
                 "The scorer was given no groups. Put them in the index of X and name that level in "
                 "make_gap_scorer, or turn on scikit-learn's metadata routing and pass them to the "
                 "search."
             )
-        report = audit(y, estimator.predict(X), X=X, **arguments)
-        groups = self.groups or [g for g in report.groups if g not in report._unseen]
+        y_pred = estimator.predict(X)
+        if (recorded := arguments.get("sensitive_features")) is not None:
+            # An audit refuses a copy of the groups in X, but here we can tell whether it is read.
+            data = read_group_data(
+                count_rows(X),
+                recorded,
+                clusters=arguments.get("clusters"),
+                missing_values=arguments.get("missing_values"),
+            )
+            group_columns = find_group_columns(X, data)
+            group_columns.refuse_if_read(estimator.predict)
+            X = group_columns.blanked()
+        report = audit(y, y_pred, X=X, **arguments)
+        groups = self.groups or [g for g in report.groups if g not in report._estimator.declared]
         return -getattr(report.gap(self.name, groups=groups), self.end)
 
     def _accept_sample_weight(self) -> bool:
@@ -41,7 +58,7 @@ class _GapScorer:
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner="make_gap_scorer")
-        for name in PER_ROW:
+        for name in _PER_ROW:
             request.score.add_request(param=name, alias=True)
         return request
 
@@ -51,10 +68,11 @@ def make_gap_scorer(
 ) -> Any:
     """Return a scorer that audits the test rows and gives minus their gap.
 
-    With metadata routing on, it requests `sensitive_features`, `group_proba`, `known_proba` and
-    `sample_weight`. With routing off, as fairlearn's mitigators need, put them in the index of X
-    or y, and pass the names of those levels here. The scorer holds nobody's group, so neither does
-    a saved search.
+    With metadata routing on, it requests `sensitive_features`, `group_proba`, `clusters`,
+    `known_proba` and `sample_weight`. With routing off, as fairlearn's mitigators need, put them in
+    the index of X or y, and pass the names of those levels here. The scorer holds nobody's group,
+    so neither does a saved search. Give the search a splitter that keeps clusters whole too, such
+    as `GroupKFold`.
 
     Parameters
     ----------
@@ -90,7 +108,7 @@ def make_gap_scorer(
     check_choice(end, "end", ("value", "high"))
     options = {key: value for key, value in options.items() if value is not None}
     signature(audit).bind(None, None, X=None, **options)  # A search would turn a typo into NaN.
-    for key in options.keys() & PER_ROW:
+    for key in options.keys() & _PER_ROW:
         levels = options[key] if isinstance(options[key], list) else [options[key]]
         if not all(isinstance(level, str) for level in levels) or len(set(levels)) < len(levels):
             raise ValueError(

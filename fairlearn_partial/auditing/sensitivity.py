@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
-from fairlearn_partial.auditing.intervals import Estimate
+from fairlearn_partial._format import Versioned
 from fairlearn_partial.auditing.plots import plot_sensitivity
+from fairlearn_partial.inference.intervals import Estimate
 
 _STRENGTHS = [1, 1.25, 1.5, 2, 3, 5, 10, 20]
 _STRONGEST = 1e6
 
 
 @dataclass(frozen=True, repr=False)
-class Sensitivity:
+class Sensitivity(Versioned):
     """An interval that widens as being unknown is allowed to depend more on the group.
 
     At strength 2, a group's odds of being unknown may be up to twice, or half, those of other rows

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fairlearn_partial._inputs import check_number
+from fairlearn_partial._parameters import check_number
+from fairlearn_partial._types import Ints
 from fairlearn_partial.baselines.network import BaselineNet, Game, reverse_gradient
 from fairlearn_partial.nets.inputs import Inputs
 from fairlearn_partial.nets.loss import row_losses
@@ -40,7 +41,7 @@ class ARLClassifier(BaselineNet):
     max_epochs: int = 30
     patience: int | None = None
 
-    def _objective(self, X: Any, n_rows: int, groups: Any) -> tuple[nn.Module, dict[str, Any]]:
+    def _objective(self, X: Any, clusters: Ints, groups: Any) -> tuple[nn.Module, dict[str, Any]]:
         return ReweightedLoss(check_number(self.warm_up, "warm_up", 0, 1) * self.max_epochs), {}
 
     def _module(self, inputs: Inputs) -> nn.Module:

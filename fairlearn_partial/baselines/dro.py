@@ -9,7 +9,8 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from torch import Tensor, nn
 
-from fairlearn_partial._inputs import Floats, check_number
+from fairlearn_partial._parameters import check_number
+from fairlearn_partial._types import Floats, Ints
 from fairlearn_partial.baselines.network import BaselineNet
 from fairlearn_partial.nets.loss import row_losses
 
@@ -38,7 +39,7 @@ class ChiSquareDROClassifier(BaselineNet):
 
     radius: float = 1.0
 
-    def _objective(self, X: Any, n_rows: int, groups: Any) -> tuple[nn.Module, dict[str, Any]]:
+    def _objective(self, X: Any, clusters: Ints, groups: Any) -> tuple[nn.Module, dict[str, Any]]:
         radius = check_number(self.radius, "radius")
         return WorstCaseLoss(partial(chi_square_weights, radius=radius)), {}
 
@@ -66,7 +67,7 @@ class CVaRDROClassifier(BaselineNet):
 
     share: float = 0.9
 
-    def _objective(self, X: Any, n_rows: int, groups: Any) -> tuple[nn.Module, dict[str, Any]]:
+    def _objective(self, X: Any, clusters: Ints, groups: Any) -> tuple[nn.Module, dict[str, Any]]:
         share = check_number(self.share, "share", 1e-6, 1)
         return WorstCaseLoss(partial(cvar_weights, share=share)), {}
 

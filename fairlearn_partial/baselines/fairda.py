@@ -10,10 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairlearn_partial._inputs import check_number
+from fairlearn_partial._parameters import check_number
+from fairlearn_partial._types import Ints
 from fairlearn_partial.baselines.network import BaselineNet, Game, reverse_gradient
-from fairlearn_partial.certainty.judge import check_two_groups
-from fairlearn_partial.groups.recorded import read_recorded
+from fairlearn_partial.groups.data import read_group_data
+from fairlearn_partial.groups.diagnostics import check_two_groups
+from fairlearn_partial.groups.leakage import find_group_columns
 from fairlearn_partial.nets.inputs import Inputs
 from fairlearn_partial.nets.loss import row_losses, weighted_mean
 from fairlearn_partial.nets.modules import mlp
@@ -60,8 +62,8 @@ class FairDAClassifier(BaselineNet):
     max_epochs: int = 30
     patience: int | None = None
 
-    def _objective(self, X: Any, n_rows: int, groups: Any) -> tuple[nn.Module, dict[str, Any]]:
-        self.groups_, group = [], np.full(n_rows, -1)
+    def _objective(self, X: Any, clusters: Ints, groups: Any) -> tuple[nn.Module, dict[str, Any]]:
+        self.groups_, group = [], np.full(len(clusters), -1)
         if groups is None:
             warnings.warn(
                 "No groups were given, so the network is trained without its adversaries. Pass "
@@ -69,9 +71,12 @@ class FairDAClassifier(BaselineNet):
                 stacklevel=3,
             )
         else:
-            recorded = read_recorded(groups, n_rows, "sensitive_features", self.missing_values)
-            self.groups_, group = recorded.names, recorded.group
-            check_two_groups(recorded)
+            data = read_group_data(
+                len(group), groups, clusters=clusters, missing_values=self.missing_values
+            )
+            find_group_columns(X, data).refuse()
+            self.groups_, group = data.recorded.names, data.recorded.group
+            check_two_groups(self.groups_)
         return AdaptationLoss(len(self.classes_), len(self.groups_)), {"group": group}
 
     def _module(self, inputs: Inputs) -> nn.Module:

@@ -10,10 +10,12 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from fairlearn_partial._inputs import Floats, as_frame, check_number, preview
+from fairlearn_partial._encoding import FeatureEncoder, standardise
+from fairlearn_partial._estimator_utils import for_model
+from fairlearn_partial._parameters import check_number, preview
+from fairlearn_partial._tables import as_frame
+from fairlearn_partial._types import Floats, Ints
 from fairlearn_partial.baselines.network import BaselineNet
-from fairlearn_partial.groups.classifiers import for_model
-from fairlearn_partial.groups.features import FeatureEncoder, standardise
 from fairlearn_partial.nets.loss import row_losses
 
 
@@ -51,7 +53,7 @@ class FairRFClassifier(BaselineNet):
     fairness_weight: float = 0.3
     smoothing: float = 0.5
 
-    def _objective(self, X: Any, n_rows: int, groups: Any) -> tuple[nn.Module, dict[str, Any]]:
+    def _objective(self, X: Any, clusters: Ints, groups: Any) -> tuple[nn.Module, dict[str, Any]]:
         features = [] if self.related_features is None else _as_list(self.related_features)
         blocks = [self._standardised(X, _as_list(feature)) for feature in features]
         if not blocks:
@@ -59,7 +61,7 @@ class FairRFClassifier(BaselineNet):
                 "No related_features were named, so the network is trained without its penalty.",
                 stacklevel=3,
             )
-            blocks = [np.zeros((n_rows, 1))]
+            blocks = [np.zeros((len(clusters), 1))]
         loss = DecorrelationLoss(
             [block.shape[1] for block in blocks],
             check_number(self.fairness_weight, "fairness_weight"),

@@ -12,11 +12,14 @@ from sklearn.metrics import pairwise_distances_chunked
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.metaestimators import available_if
 
-from fairlearn_partial._fitting import check_features, fresh_fit, read_classes
-from fairlearn_partial._inputs import Floats, Ints, Seed, check_count, check_number, make_rng
+from fairlearn_partial._encoding import FeatureEncoder
+from fairlearn_partial._estimator_utils import check_classifier, for_model, seeded_clone
+from fairlearn_partial._fitting import check_features, fresh_fit
+from fairlearn_partial._inputs import check_aligned
+from fairlearn_partial._labels import read_classes
+from fairlearn_partial._parameters import check_count, check_number, draw_seed, make_rng
+from fairlearn_partial._types import Floats, Ints, Matrix, Seed
 from fairlearn_partial.baselines.wrapper import Wrapper, has_proba
-from fairlearn_partial.groups.classifiers import check_classifier, for_model, seeded_clone
-from fairlearn_partial.groups.features import FeatureEncoder, Matrix
 
 # Rows are compared with samples of these sizes, so that time grows in line with the rows.
 _N_FOR_SILHOUETTES = 1000
@@ -70,7 +73,7 @@ class KSMOTEClassifier(Wrapper):
     n_neighbors: int = 5
     random_state: Seed = 0
 
-    def fit(self, X: Any, y: Any, sensitive_features: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sensitive_features: Any = None, *, clusters: Any = None) -> Self:
         """Balance the rows, and fit the estimator.
 
         Parameters
@@ -79,14 +82,15 @@ class KSMOTEClassifier(Wrapper):
             May hold text categories and missing values.
         y : array-like of shape (n_rows,)
             The labels, of any type.
-        sensitive_features : None
-            Ignored.
+        sensitive_features, clusters : None
+            Ignored. The method uses no groups, and holds no rows out.
 
         Returns
         -------
         self
         """
         with fresh_fit(self):
+            check_aligned(X=X, y=y)
             model = LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
             check_classifier(model, "estimator")
             max_clusters = check_count(self.max_clusters, "max_clusters")
@@ -104,7 +108,7 @@ class KSMOTEClassifier(Wrapper):
             kept = fit >= np.quantile(fit, share)
             kept |= ~np.isin(labels, labels[kept])
             mixing, origin = balance(scaled, labels, np.where(kept, cluster, -1), n_neighbors, rng)
-            model = seeded_clone(model, int(rng.integers(2**31 - 1)))
+            model = seeded_clone(model, draw_seed(rng))
             self.estimator_ = model.fit(mixing @ features, self.classes_[labels[origin]])
         return self
 
@@ -122,7 +126,7 @@ class KSMOTEClassifier(Wrapper):
 
 def find_clusters(X: Matrix, max_clusters: int, rng: np.random.Generator) -> Ints:
     """Return each row's cluster, for the number of clusters whose silhouette is best."""
-    seed, sample = int(rng.integers(2**31 - 1)), X[_some(X.shape[0], _N_FOR_NEIGHBOURS, rng)]
+    seed, sample = draw_seed(rng), X[_some(X.shape[0], _N_FOR_NEIGHBOURS, rng)]
     # k-means cannot make more clusters than there are distinct rows.
     n_distinct = len(np.unique((sample @ rng.random(X.shape[1])).round(5)))
     models = [
@@ -137,7 +141,10 @@ def find_clusters(X: Matrix, max_clusters: int, rng: np.random.Generator) -> Int
 
 
 def silhouettes(X: Matrix, cluster: Ints, rng: np.random.Generator) -> Floats:
-    """Return each row's silhouette, measured against a sample of the rows."""
+    """Return each row's silhouette, measured against a sample of the rows.
+
+    `silhouette_samples` compares all pairs, which takes RATIO_SIL times as long for 30,000 rows.
+    """
     sample = _some(len(cluster), _N_FOR_SILHOUETTES, rng)
     members = np.eye(cluster.max() + 1)[cluster]
     parts = pairwise_distances_chunked(X, X[sample], working_memory=_WORKING_MIB)

@@ -8,6 +8,8 @@ import numpy as np
 from torch import Tensor, nn
 
 from fairlearn_partial._fitting import fresh_fit
+from fairlearn_partial._inputs import check_aligned, read_clusters
+from fairlearn_partial._types import Ints
 from fairlearn_partial.nets.batches import shuffled
 from fairlearn_partial.nets.classifier import NetClassifier
 from fairlearn_partial.nets.inputs import Inputs
@@ -18,11 +20,11 @@ from fairlearn_partial.nets.training import Job
 class BaselineNet(NetClassifier):
     """A network that trains on shuffled batches, and keeps only the part that predicts."""
 
-    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+    __metadata_request__fit: ClassVar = {"sensitive_features": True, "clusters": True}
 
     hidden_layer_sizes: Sequence[int] | int = (64, 32)
 
-    def fit(self, X: Any, y: Any, sensitive_features: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sensitive_features: Any = None, *, clusters: Any = None) -> Self:
         """Train the network.
 
         Parameters
@@ -33,16 +35,20 @@ class BaselineNet(NetClassifier):
             The labels.
         sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns), default=None
             The recorded groups, as in `estimate_group_proba`. Only FairDA reads them.
+        clusters : array-like of shape (n_rows,), default=None
+            Rows with one value, such as a person's visits, share a side of the validation split.
 
         Returns
         -------
         self
         """
         with fresh_fit(self):
+            check_aligned(X=X, y=y, sensitive_features=sensitive_features, clusters=clusters)
             X, inputs, rng = self._start(X)
             labels = self._read_labels(y, inputs)
-            loss, extras = self._objective(X, len(labels), sensitive_features)
-            rows, held_out = self._split(np.ones(len(labels)), labels, rng)
+            clusters = read_clusters(clusters, len(labels))
+            loss, extras = self._objective(X, clusters, sensitive_features)
+            rows, held_out = self._split(np.ones(len(labels)), labels, clusters, rng)
             sampler = shuffled(rows, self._batch_size(inputs, len(rows)))
 
             def make_job() -> Job:
@@ -53,7 +59,7 @@ class BaselineNet(NetClassifier):
                 self.module_ = self.module_.learner
         return self
 
-    def _objective(self, X: Any, n_rows: int, groups: Any) -> tuple[nn.Module, dict[str, Any]]:
+    def _objective(self, X: Any, clusters: Ints, groups: Any) -> tuple[nn.Module, dict[str, Any]]:
         """Return the loss, and what it needs of every row."""
         raise NotImplementedError
 

@@ -1,7 +1,7 @@
 """Fill in the unknown groups with hard labels, and hand them to any fair learner."""
 
 import warnings
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,26 +9,25 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.metaestimators import available_if
 
-from fairlearn_partial._fitting import check_features, fresh_fit, read_classes
-from fairlearn_partial._inputs import (
-    Floats,
-    Ints,
-    Seed,
-    as_frame,
-    check_number,
-    count_rows,
-    is_documents,
-    make_rng,
-)
-from fairlearn_partial._sampling import draw_groups, split_within
+from fairlearn_partial._encoding import FeatureEncoder
+from fairlearn_partial._estimator_utils import for_model, last_step
+from fairlearn_partial._fitting import check_features, fresh_fit
+from fairlearn_partial._inputs import check_aligned
+from fairlearn_partial._labels import read_classes
+from fairlearn_partial._matrices import side_by_side
+from fairlearn_partial._parameters import check_number, draw_seed, make_rng
+from fairlearn_partial._split import hold_out
+from fairlearn_partial._tables import as_frame, count_rows, is_documents
+from fairlearn_partial._types import Floats, Ints, Seed
 from fairlearn_partial.baselines.wrapper import Wrapper, has_proba
 from fairlearn_partial.certainty.handover import Handover, prepare
-from fairlearn_partial.certainty.judge import Judge, fit_judge
-from fairlearn_partial.certainty.mitigators import last_step, takes_groups
-from fairlearn_partial.certainty.opinion import Opinion
-from fairlearn_partial.groups.classifiers import for_model
-from fairlearn_partial.groups.features import FeatureEncoder, side_by_side
-from fairlearn_partial.groups.recorded import read_recorded
+from fairlearn_partial.certainty.judge import Judge, fit_judge, read_rows
+from fairlearn_partial.certainty.mitigators import takes_groups
+from fairlearn_partial.certainty.uncertainty import GroupUncertainty
+from fairlearn_partial.groups.data import GroupData
+from fairlearn_partial.groups.estimator import GroupProbaEstimator
+from fairlearn_partial.groups.learners import draw_groups
+from fairlearn_partial.groups.reading import make_group_model
 from fairlearn_partial.mitigation.classifier import FairClassifier
 
 
@@ -84,7 +83,7 @@ class PseudoLabelClassifier(Wrapper):
     n_jobs: int | None = None
     random_state: Seed = 0
 
-    def fit(self, X: Any, y: Any, sensitive_features: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sensitive_features: Any = None, *, clusters: Any = None) -> Self:
         """Fit the group model, fill in the groups, and fit the learner on all rows.
 
         Parameters
@@ -96,15 +95,19 @@ class PseudoLabelClassifier(Wrapper):
         sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns), default=None
             The recorded groups, as in `estimate_group_proba`. Without them, it warns and fits the
             plain learner inside the fair one.
+        clusters : array-like of shape (n_rows,), default=None
+            Rows with one value, such as a person's visits, are drawn and held out together. A
+            learner that takes `clusters` gets them too.
 
         Returns
         -------
         self
         """
         with fresh_fit(self):
+            check_aligned(X=X, y=y, sensitive_features=sensitive_features, clusters=clusters)
             X = check_features(self, X, reset=True)
             self.classes_, codes = read_classes(y, count_rows(X))
-            seed = int(make_rng(self.random_state).integers(2**31 - 1))
+            seed = draw_seed(make_rng(self.random_state))
             model, inputs, self.encoder_ = self.estimator, X, None
             if model is None:
                 method = "reduction" if len(self.classes_) == 2 else "postprocess"
@@ -122,12 +125,17 @@ class PseudoLabelClassifier(Wrapper):
             handover = prepare(model, "certain", self.classes_, self.pos_label, seed)
 
             self.groups_: list[Any] = []
-            self.judge_, params = None, {}
+            self.judge_, params = None, {} if clusters is None else {"clusters": clusters}
             if sensitive_features is not None:
                 self._check_learner(handover)
-                clues = _with_labels(X, codes) if self.use_y else X
-                judge, opinion, filled = self._fill(clues, codes, sensitive_features, seed)
-                self.groups_, params = opinion.recorded.names, {"sensitive_features": filled}
+                features = _with_labels(X, codes) if self.use_y else X
+                ensemble = make_group_model(
+                    self.group_model, self.missing_values, self.n_jobs, seed
+                )
+                data = read_rows(features, ensemble, sensitive_features, None, clusters)
+                handover.check_size(len(data.recorded.cells))
+                judge, params["sensitive_features"] = self._fill(features, codes, ensemble, data)
+                self.groups_ = data.recorded.names
                 self.judge_ = judge if handover.needs_groups else None
             self.handover_ = handover.fit(inputs, self.classes_[codes], params)
             self.estimator_ = self.handover_.estimator
@@ -137,7 +145,7 @@ class PseudoLabelClassifier(Wrapper):
         """Return the learner's decision for every row, the same in any batch."""
         inputs = self._encoded(X)
         return self.handover_.predict(
-            inputs, lambda: self.judge_ and self.judge_.opinion(inputs, None, None).inferred
+            inputs, lambda: self.judge_ and self.judge_.assess(inputs, None, None).inferred
         )
 
     @available_if(has_proba)
@@ -156,18 +164,12 @@ class PseudoLabelClassifier(Wrapper):
         if handover.needs_groups and self.use_y:
             raise ValueError(f"{name} needs groups where there are no labels. Set use_y=False.")
 
-    def _fill(self, clues: Any, labels: Ints, groups: Any, seed: int) -> tuple[Judge, Opinion, Any]:
-        """Return the group model, its opinion, and a group for every row."""
-        judge, opinion = fit_judge(
-            clues,
-            sensitive_features=groups,
-            group_proba=None,
-            group_model=self.group_model,
-            missing_values=self.missing_values,
-            random_state=seed,
-            n_jobs=self.n_jobs,
-        )
-        return judge, opinion, opinion.inferred
+    def _fill(
+        self, X: Any, labels: Ints, ensemble: GroupProbaEstimator, data: GroupData
+    ) -> tuple[Judge, Any]:
+        """Return the fitted group model, and a group for every row."""
+        judge, assessed = fit_judge(X, ensemble, data)
+        return judge, assessed.inferred
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -204,26 +206,24 @@ class CGLClassifier(PseudoLabelClassifier):
 
     threshold: float | str = "auto"
 
-    def _fill(self, clues: Any, labels: Ints, groups: Any, seed: int) -> tuple[Judge, Opinion, Any]:
-        rng, taught = np.random.default_rng(seed), as_frame(groups, "sensitive_features")
+    def _fill(
+        self, X: Any, labels: Ints, ensemble: GroupProbaEstimator, data: GroupData
+    ) -> tuple[Judge, Any]:
+        rng, group, checks = make_rng(ensemble.random_state), data.recorded.group, labels[:0]
         if self.threshold == "auto":
-            read = read_recorded(taught, len(labels), "sensitive_features", self.missing_values)
-            checks = held_out_fifth(read.group, labels, rng)
-            taught = taught.drop(index=checks).astype(object).reindex(taught.index)
+            checks = held_out_fifth(group, labels, data.clusters, rng)
         else:
             self.threshold_ = check_number(self.threshold, "threshold, unless it is 'auto',")
-        judge, opinion, _ = super()._fill(clues, labels, taught, seed)
-        opinion = replace(opinion, recorded=judge.read(groups, len(labels)))
+        judge, assessed = fit_judge(X, ensemble, data, hidden=checks)
         if self.threshold == "auto":
-            self.threshold_ = best_threshold(opinion.proba[checks], opinion.recorded.group[checks])
-        filled = confident_or_drawn(opinion, labels, self.threshold_, rng)
-        return judge, opinion, opinion.names[filled]
+            self.threshold_ = best_threshold(assessed.proba[checks], group[checks])
+        return judge, assessed.names[confident_or_drawn(assessed, labels, self.threshold_, rng)]
 
 
-def held_out_fifth(group: Ints, labels: Ints, rng: np.random.Generator) -> Ints:
+def held_out_fifth(group: Ints, labels: Ints, clusters: Ints, rng: np.random.Generator) -> Ints:
     """Return a fifth of the known rows of each group and label."""
     cells = group * (labels.max() + 1) + labels
-    return split_within(np.flatnonzero(group >= 0), cells, 0.2, rng)[1]
+    return hold_out(np.flatnonzero(group >= 0), cells, clusters, 0.2, rng)[1]
 
 
 def best_threshold(proba: Floats, group: Ints) -> float:
@@ -239,15 +239,15 @@ def best_threshold(proba: Floats, group: Ints) -> float:
 
 
 def confident_or_drawn(
-    opinion: Opinion, labels: Ints, threshold: float, rng: np.random.Generator
+    assessed: GroupUncertainty, labels: Ints, threshold: float, rng: np.random.Generator
 ) -> Ints:
     """Return each row's likeliest group if it is likely enough, and otherwise a random one."""
-    known, shares = opinion.known, opinion.shares
+    known, shares = assessed.known, assessed.shares
     counts = np.full((labels.max() + 1, shares.shape[1]), 1e-9)
-    np.add.at(counts, (labels[known], opinion.recorded.group[known]), 1)
-    odds = counts[labels] * opinion.recorded.allowed()
-    drawn = draw_groups(odds / odds.sum(axis=1, keepdims=True), rng)
-    return np.where(shares.max(axis=1) >= threshold - 1e-12, opinion.likeliest, drawn)
+    np.add.at(counts, (labels[known], assessed.recorded.group[known]), 1)
+    odds = counts[labels] * assessed.recorded.allowed()
+    drawn = draw_groups(odds / odds.sum(axis=1, keepdims=True), rng.random(len(odds)))
+    return np.where(shares.max(axis=1) >= threshold - 1e-12, assessed.likeliest, drawn)
 
 
 def _with_labels(X: Any, labels: Ints) -> Any:
@@ -263,7 +263,8 @@ def _with_labels(X: Any, labels: Ints) -> Any:
 
 def _plain(model: Any) -> Any:
     """Return the learner inside a fair one. A network needs no unwrapping."""
-    if hasattr(model, "steps"):
-        return model.set_params(**{model.steps[-1][0]: _plain(model[-1])})
+    prefix, final = last_step(model)
+    if prefix:
+        return model.set_params(**{prefix.removesuffix("__"): _plain(final)})
     inner = getattr(model, "estimator", None)
     return _plain(inner) if inner is not None and takes_groups(model) else model

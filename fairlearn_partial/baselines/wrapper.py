@@ -5,15 +5,16 @@ from typing import Any, ClassVar
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from fairlearn_partial._encoding import FeatureEncoder
+from fairlearn_partial._estimator_utils import for_model
 from fairlearn_partial._fitting import Classifier, check_features
-from fairlearn_partial.groups.classifiers import for_model
-from fairlearn_partial.groups.features import FeatureEncoder
+from fairlearn_partial._format import Versioned
 
 
-class Wrapper(Classifier, BaseEstimator):
+class Wrapper(Versioned, Classifier, BaseEstimator):
     """A classifier whose estimator stands behind `encoder_`, if there is one."""
 
-    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+    __metadata_request__fit: ClassVar = {"sensitive_features": True, "clusters": True}
 
     encoder_: FeatureEncoder | None
 

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 from sklearn.utils.metaestimators import available_if
 
 from fairlearn_partial._fitting import accuracy, check_features
-from fairlearn_partial._inputs import Floats
+from fairlearn_partial._inputs import check_aligned
+from fairlearn_partial._types import Floats
 from fairlearn_partial.certainty.handover import Handover
 from fairlearn_partial.certainty.judge import Judge
 
@@ -32,7 +33,7 @@ class DelegateMixin:
         """
         X = check_features(self, X, reset=False)
         return self.handover_.predict(
-            X, lambda: self.judge_.opinion(X, sensitive_features, group_proba).inferred
+            X, lambda: self.judge_.assess(X, sensitive_features, group_proba).inferred
         )
 
     @available_if(_estimator_has("predict_proba"))
@@ -50,4 +51,5 @@ class DelegateMixin:
     @available_if(_estimator_has("predict"))
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, group_proba: Any = None) -> float:
         """Return the accuracy on all rows; `group_proba` is as in `predict`."""
+        check_aligned(X=X, y=y, sample_weight=sample_weight, group_proba=group_proba)
         return accuracy(self, y, self.predict(X, group_proba=group_proba), sample_weight)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from pandas.util import hash_array
 
-from fairlearn_partial._hashing import hash_rows
-from fairlearn_partial._inputs import Floats, Ints
+from fairlearn_partial._rows import hash_rows
+from fairlearn_partial._types import Floats, Ints
 
 _N_SEEDS = 64
 

@@ -1,43 +1,40 @@
 """Train on the rows whose group is certain, or on those whose group is not."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils import ClassifierTags, Tags, TransformerTags, get_tags
 from sklearn.utils.metaestimators import available_if
 
-from fairlearn_partial._fitting import check_features, fresh_fit, read_classes
-from fairlearn_partial._inputs import (
-    Floats,
-    Mask,
-    Seed,
-    check_choice,
-    check_number,
-    count_rows,
-    is_documents,
-    make_rng,
-)
+from fairlearn_partial._fitting import check_features, fresh_fit
+from fairlearn_partial._format import Versioned
+from fairlearn_partial._inputs import check_aligned
+from fairlearn_partial._labels import positive_for_gap, read_classes
+from fairlearn_partial._parameters import check_choice, check_number, draw_seed, make_rng
+from fairlearn_partial._statistics import read_notion
+from fairlearn_partial._tables import count_rows, is_documents, take_rows
+from fairlearn_partial._types import Floats, Mask, Seed
 from fairlearn_partial.certainty import handover
 from fairlearn_partial.certainty.delegate import DelegateMixin
 from fairlearn_partial.certainty.ensemble import entropy, fit_ensemble
-from fairlearn_partial.certainty.gaps import with_positive
-from fairlearn_partial.certainty.judge import MEASURES, fit_judge
+from fairlearn_partial.certainty.judge import MEASURES, fit_judge, read_rows
 from fairlearn_partial.certainty.mitigators import notion_of
-from fairlearn_partial.certainty.opinion import Opinion
 from fairlearn_partial.certainty.plots import PlotsMixin
 from fairlearn_partial.certainty.search import Trial, search
-from fairlearn_partial.groups.classifiers import take_rows
-from fairlearn_partial.groups.membership import read_membership
-from fairlearn_partial.notions import read_notion
+from fairlearn_partial.certainty.uncertainty import GroupUncertainty
+from fairlearn_partial.groups.data import GroupData
+from fairlearn_partial.groups.estimator import GroupProbaEstimator
+from fairlearn_partial.groups.membership import estimate_membership
+from fairlearn_partial.groups.reading import make_group_model
+from fairlearn_partial.groups.table import GroupTable
 
 
 @dataclass(repr=False, eq=False)
-class CertaintyFilter(DelegateMixin, PlotsMixin, BaseEstimator):
+class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
     """Prune training rows by how sure an ensemble is of their group.
 
     With `estimator`, it is a classifier that trains on the rows kept and predicts every row.
@@ -103,7 +100,7 @@ class CertaintyFilter(DelegateMixin, PlotsMixin, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar = dict.fromkeys(
-        ["sensitive_features", "group_proba", "control_features"], True
+        ["sensitive_features", "group_proba", "control_features", "clusters"], True
     )
 
     estimator: Any = None
@@ -126,6 +123,7 @@ class CertaintyFilter(DelegateMixin, PlotsMixin, BaseEstimator):
         sensitive_features: Any = None,
         *,
         group_proba: Any = None,
+        clusters: Any = None,
         sample_weight: Any = None,
         control_features: Any = None,
         **params: Any,
@@ -143,6 +141,9 @@ class CertaintyFilter(DelegateMixin, PlotsMixin, BaseEstimator):
         group_proba : array-like of shape (n_rows,), (n_rows, K) or (n_rows, M, K), default=None
             Takes the place of the ensemble, as it is. Methods that judge other rows then need
             theirs.
+        clusters : array-like of shape (n_rows,), default=None
+            Rows with one value, such as a person's visits, are drawn and held out together. An
+            estimator that takes `clusters` gets them too.
         sample_weight, control_features, **params
             For the estimator's `fit`. Those with an entry for each row are pruned with X.
 
@@ -150,7 +151,11 @@ class CertaintyFilter(DelegateMixin, PlotsMixin, BaseEstimator):
         -------
         self
         """
-        named = {"sample_weight": sample_weight, "control_features": control_features}
+        named = {
+            "clusters": clusters,
+            "sample_weight": sample_weight,
+            "control_features": control_features,
+        }
         params |= {name: value for name, value in named.items() if value is not None}
         self._fit(X, y, sensitive_features, group_proba, params)
         return self
@@ -197,7 +202,7 @@ class CertaintyFilter(DelegateMixin, PlotsMixin, BaseEstimator):
 
     def uncertainty(self, X: Any, *, group_proba: Any = None) -> Floats:
         """Return each row's `measure`. A conformal set gives 0 if it has one group, else ln K."""
-        return self._judge(X, None, group_proba).doubt
+        return self._judge(X, None, group_proba).uncertainty
 
     @available_if(lambda sieve: sieve.measure == "conformal")
     def group_sets(self, X: Any, *, group_proba: Any = None) -> Mask:
@@ -213,8 +218,8 @@ class CertaintyFilter(DelegateMixin, PlotsMixin, BaseEstimator):
     def transform(self, X: Any, *, sensitive_features: Any = None, group_proba: Any = None) -> Any:
         """Return the rows of X that `get_support` keeps."""
         X = check_features(self, X, reset=False)
-        opinion = self.judge_.opinion(X, sensitive_features, group_proba)
-        return take_rows(X, np.flatnonzero(opinion.support(self.keep, self.threshold_)))
+        assessed = self.judge_.assess(X, sensitive_features, group_proba)
+        return take_rows(X, np.flatnonzero(assessed.support(self.keep, self.threshold_)))
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Do nothing, since `transform` returns rows of X in the form that they came in."""
@@ -226,8 +231,10 @@ class CertaintyFilter(DelegateMixin, PlotsMixin, BaseEstimator):
         """Fit, and return which rows are kept, and the next step's arguments for all rows."""
         with fresh_fit(self):
             self._check_parameters()
+            groups = {"sensitive_features": sensitive_features, "group_proba": group_proba}
+            check_aligned(X=X, y=y, **groups, **params)
             X = check_features(self, X, reset=True)
-            seed, labels, model = int(make_rng(self.random_state).integers(2**31 - 1)), None, None
+            seed, labels, model = draw_seed(make_rng(self.random_state)), None, None
             if y is not None or self.estimator is not None:
                 self.classes_, codes = read_classes(y, count_rows(X))
                 labels = self.classes_[codes]
@@ -235,17 +242,15 @@ class CertaintyFilter(DelegateMixin, PlotsMixin, BaseEstimator):
                 model = handover.prepare(
                     self.estimator, self.keep, self.classes_, self.pos_label, seed
                 )
-            groups = {
-                "sensitive_features": sensitive_features,
-                "group_proba": group_proba,
-                "group_model": self.group_model,
-                "missing_values": self.missing_values,
-                "random_state": seed,
-                "n_jobs": self.n_jobs,
-            }
-            self.judge_, opinion = fit_judge(X, self.measure, self.confidence_level, **groups)
-            self.groups_, self.search_ = opinion.recorded.names, None
-            params = params | opinion.handed_on(self.keep)
+            ensemble = make_group_model(self.group_model, self.missing_values, self.n_jobs, seed)
+            data = read_rows(X, ensemble, clusters=params.get("clusters"), **groups)
+            if model is not None:
+                model.check_size(len(data.recorded.cells))
+            self.judge_, assessed = fit_judge(
+                X, ensemble, data, self.measure, self.confidence_level
+            )
+            self.groups_, self.search_ = assessed.recorded.names, None
+            params = params | assessed.handed_on(self.keep)
 
             if self.keep == "weighted":
                 self.threshold_ = np.inf
@@ -254,16 +259,15 @@ class CertaintyFilter(DelegateMixin, PlotsMixin, BaseEstimator):
             elif not isinstance(self.threshold, str):
                 self.threshold_ = float(self.threshold)
             elif model is None:
-                self.threshold_ = opinion.quantile(self.keep, 0.5)
+                self.threshold_ = assessed.quantile(self.keep, 0.5)
             else:
-                self._check_support(opinion, opinion.quantile(self.keep, 1), labels)
-                self.search_, params = self._search(
-                    Trial(model, X, labels, params), opinion, groups
-                )
+                self._check_support(assessed, assessed.quantile(self.keep, 1), labels)
+                trial = Trial(model, X, labels, params)
+                self.search_, params = self._search(trial, assessed, ensemble, data)
                 self.threshold_ = self.search_["threshold"][self.search_["chosen"]].item()
 
-            self._check_support(opinion, self.threshold_, labels)
-            kept = opinion.support(self.keep, self.threshold_)
+            self._check_support(assessed, self.threshold_, labels)
+            kept = assessed.support(self.keep, self.threshold_)
             self.share_kept_ = float(kept.mean())
             if model is not None:
                 self.handover_ = Trial(model, X, labels, params).fit(np.flatnonzero(kept))
@@ -282,38 +286,41 @@ class CertaintyFilter(DelegateMixin, PlotsMixin, BaseEstimator):
             if self.measure == "conformal":
                 raise ValueError("Conformal sets take no threshold. Set confidence_level instead.")
 
-    def _check_support(self, opinion: Opinion, threshold: float, labels: Any) -> None:
-        if (fault := opinion.fault(self.keep, threshold, labels)) is not None:
+    def _check_support(self, assessed: GroupUncertainty, threshold: float, labels: Any) -> None:
+        if (fault := assessed.fault(self.keep, threshold, labels)) is not None:
             setting = f"threshold={threshold:.3g}"
             if self.measure == "conformal":
                 setting = f"confidence_level={self.confidence_level}"
             raise ValueError(
                 f"keep={self.keep!r} with {setting} leaves {fault}. The {self.measure} ranges from "
-                f"{opinion.doubt.min():.3g} to {opinion.doubt.max():.3g} nats, and the "
-                f"{opinion.known.sum()} known rows count as certain. Keep more rows."
+                f"{assessed.uncertainty.min():.3g} to {assessed.uncertainty.max():.3g} nats, and "
+                f"the {assessed.known.sum()} known rows count as certain. Keep more rows."
             )
 
     def _search(
-        self, trial: Trial, opinion: Opinion, groups: dict[str, Any]
+        self,
+        trial: Trial,
+        assessed: GroupUncertainty,
+        ensemble: GroupProbaEstimator,
+        data: GroupData,
     ) -> tuple[pd.DataFrame, dict[str, Any]]:
         name, model = self.constraints, trial.handover
         notion = notion_of(model.estimator) if name is None else read_notion(name)
-        notion = with_positive(notion, self.classes_, model.pos_label)
-        is_frozen, teach = isinstance(self.group_model, FrozenEstimator), None
-        if groups["group_proba"] is None and not is_frozen:
-            teach = partial(fit_ensemble, self.group_model, trial.X, model.seed, self.n_jobs)
+        positive = positive_for_gap(self.classes_, model.pos_label, notion)
+        refit = partial(fit_ensemble, ensemble, trial.X, data) if data.external is None else None
         # The ensemble ignores y and is not calibrated, so its probabilities would misjudge a gap.
-        if not (is_frozen or is_documents(trial.X)):
-            groups = groups | {"group_model": None}
-        strata = trial.strata if trial.strata.any() else None
-        membership = read_membership(
-            trial.X, trial.y, sample_weight=trial.weights, strata=strata, **groups
-        )
-        return search(trial, opinion, membership, self.keep, notion, teach, self.n_jobs)
+        reader = ensemble.estimator if is_documents(trial.X) and data.external is None else None
+        stack = GroupProbaEstimator(reader, n_jobs=self.n_jobs, random_state=model.seed)
+        data = replace(data, weights=trial.weights)
+        table = GroupTable(trial.X, pd.Series(trial.y), data, trial.strata)
+        membership = estimate_membership(stack, table)
+        return search(trial, assessed, membership, self.keep, notion, positive, refit, self.n_jobs)
 
-    def _judge(self, X: Any, sensitive_features: Any = None, group_proba: Any = None) -> Opinion:
+    def _judge(
+        self, X: Any, sensitive_features: Any = None, group_proba: Any = None
+    ) -> GroupUncertainty:
         X = check_features(self, X, reset=False)
-        return self.judge_.opinion(X, sensitive_features, group_proba)
+        return self.judge_.assess(X, sensitive_features, group_proba)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

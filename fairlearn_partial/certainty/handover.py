@@ -7,12 +7,17 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
-from fairlearn_partial._inputs import Floats, Ints, find_pos_label, read_pos_label
+from fairlearn_partial._estimator_utils import deciders, last_input, last_step, seeded_clone, unwrap
+from fairlearn_partial._labels import find_positive
+from fairlearn_partial._tables import take_rows
+from fairlearn_partial._types import Floats, Ints
 from fairlearn_partial.certainty import mitigators
 from fairlearn_partial.certainty.draws import row_draws, steadiest_seed
-from fairlearn_partial.certainty.mitigators import groups_argument, last_step, takes_groups
-from fairlearn_partial.groups.classifiers import seeded_clone, take_rows
+from fairlearn_partial.certainty.mitigators import groups_argument, takes_groups
+from fairlearn_partial.mitigation.classifier import FairClassifier
+from fairlearn_partial.mitigation.goal import check_rates
 
 
 @dataclass(frozen=True)
@@ -41,10 +46,11 @@ class Handover:
 
     def fit(self, X: Any, y: Any, params: Mapping[str, Any]) -> "Handover":
         """Return a fitted copy. Arguments without a step's prefix go to the last step."""
-        (prefix, final), wants_groups = last_step(self.estimator), takes_groups(self.estimator)
-        while hasattr(final, "cv") and getattr(final, "estimator", None) is not None:
-            inner, final = last_step(final.estimator)  # a search passes its arguments on
-            prefix += inner
+        (prefix, final), wants_groups = unwrap(self.estimator)[-1], takes_groups(self.estimator)
+        unwanted = {
+            "sensitive_features": not wants_groups,
+            "clusters": not has_fit_parameter(final, "clusters"),
+        }
         groups = np.asarray(params.get("sensitive_features"))
         if wants_groups and groups.ndim and (groups == groups[0]).all():
             raise ValueError(
@@ -54,7 +60,7 @@ class Handover:
         params = {
             name if "__" in name else prefix + name: value
             for name, value in params.items()
-            if name != "sensitive_features" or wants_groups
+            if not unwanted.get(name)
         }
         y = y if self.labels is None else 1 * (y == self.labels[1])
         # fairlearn's reductions cannot request metadata, so routing would withhold it.
@@ -63,9 +69,14 @@ class Handover:
         if not self._draws:
             return fitted
         cells = 2 * np.unique(groups, return_inverse=True)[1] + y
-        X = mitigators.last_input(fitted.estimator, X)
+        X = last_input(fitted.estimator, X)
         chances = mitigators.chances(last_step(fitted.estimator)[1], X, groups)
         return replace(fitted, seed=steadiest_seed(X, chances, cells, self.seed))
+
+    def check_size(self, n_groups: int) -> None:
+        """Refuse more groups than the estimator would take, before anything is fitted."""
+        if any(isinstance(part, FairClassifier) for part in deciders(self.estimator)):
+            check_rates([n_groups] * len(mitigators.notion_of(self.estimator).statistics))
 
     def predict(self, X: Any, groups: Callable[[], Any]) -> Any:
         """Return the decisions, asking for the rows' groups only if they are needed.
@@ -75,7 +86,7 @@ class Handover:
         """
         params = {"sensitive_features": groups()} if self.needs_groups else {}
         if self._draws:
-            X, final = mitigators.last_input(self.estimator, X), last_step(self.estimator)[1]
+            X, final = last_input(self.estimator, X), last_step(self.estimator)[1]
             chances = mitigators.chances(final, X, params.get("sensitive_features"))
             decisions = chances > row_draws(X, self.seed)
         else:
@@ -99,11 +110,11 @@ def prepare(estimator: Any, keep: str, classes: Any, pos_label: Any, seed: int) 
     final, labels = last_step(estimator)[1], None
     _suit(final, keep)
     pos_label = _share_pos_label(estimator, pos_label)
-    positive = find_pos_label(classes.tolist(), pos_label)
-    if isinstance(final, mitigators.TAKE_0_AND_1) and len(classes) == 2:
-        if not mitigators.is_symmetric(final):
-            positive = read_pos_label(classes.tolist(), pos_label)
-        labels = classes[::-1] if positive == classes[0] else classes
+    takes_0_and_1 = isinstance(final, mitigators.TAKE_0_AND_1) and len(classes) == 2
+    required = takes_0_and_1 and not mitigators.is_symmetric(final)
+    positive = find_positive(classes.tolist(), pos_label, required=required)
+    if takes_0_and_1:
+        labels = classes[::-1] if positive == 0 else classes
     return Handover(estimator, pos_label, labels, bool(groups_argument(final, "predict")), seed)
 
 

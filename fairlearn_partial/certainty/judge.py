@@ -1,22 +1,28 @@
-"""The fitted part of the filter that turns rows into an `Opinion`."""
+"""The fitted part of the filter that turns rows into a `GroupUncertainty`."""
 
 from collections.abc import Hashable
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
-from fairlearn_partial._inputs import Floats, Ints, count_rows, preview
-from fairlearn_partial._sampling import split_within
-from fairlearn_partial.certainty.ensemble import Ensemble, doubts, fit_ensemble
-from fairlearn_partial.certainty.opinion import Opinion, conformal_cutoff
-from fairlearn_partial.groups.classifiers import check_classifier
-from fairlearn_partial.groups.membership import read_groups
-from fairlearn_partial.groups.names import join_name, match_key
-from fairlearn_partial.groups.outside import Outside, read_outside
-from fairlearn_partial.groups.recorded import Recorded, read_recorded
+from fairlearn_partial._inputs import check_aligned
+from fairlearn_partial._parameters import make_rng, preview
+from fairlearn_partial._split import hold_out
+from fairlearn_partial._tables import count_rows
+from fairlearn_partial._types import Floats, Ints
+from fairlearn_partial.certainty.ensemble import ask, fit_ensemble, summarise
+from fairlearn_partial.certainty.uncertainty import GroupUncertainty, conformal_cutoff
+from fairlearn_partial.groups.data import GroupData
+from fairlearn_partial.groups.diagnostics import check_two_groups
+from fairlearn_partial.groups.estimator import GroupProbaEstimator
+from fairlearn_partial.groups.external import ExternalProba, read_external
+from fairlearn_partial.groups.names import join_name
+from fairlearn_partial.groups.reading import read_group_table
+from fairlearn_partial.groups.sensitive import SensitiveFeatures, read_sensitive
+from fairlearn_partial.groups.uncalibrated import UncalibratedModel
 
 MEASURES = {
     "entropy": "Entropy (nats)",
@@ -27,11 +33,11 @@ MEASURES = {
 
 @dataclass(frozen=True)
 class Judge:
-    """An ensemble, its groups, and a measure of its doubt. It holds nothing about any row.
+    """An ensemble, its groups, and a measure of its uncertainty. It holds nothing about any row.
 
     Attributes
     ----------
-    ensemble : Ensemble or None
+    ensemble : UncalibratedModel or None
         None where the user brings the probabilities.
     groups : list of tuple
         Each group's value in each recorded column.
@@ -43,42 +49,42 @@ class Judge:
         The least probability that puts a group in a conformal set.
     """
 
-    ensemble: Ensemble | None
+    ensemble: UncalibratedModel | None
     groups: list[tuple[Hashable, ...]]
     measure: str
     missing_values: Any
     cutoff: float = 0.0
 
-    def opinion(self, X: Any, sensitive_features: Any, group_proba: Any) -> Opinion:
+    def assess(self, X: Any, sensitive_features: Any, group_proba: Any) -> GroupUncertainty:
         """Judge any rows."""
+        check_aligned(X=X, sensitive_features=sensitive_features, group_proba=group_proba)
         n_rows = count_rows(X)
         recorded = self.read(sensitive_features, n_rows)
         mutual = self.measure == "mutual_information"
         if group_proba is not None:
-            members = self._in_order(read_outside(group_proba, n_rows), recorded)
-            return self.conclude(*doubts(members, mutual=mutual), recorded)
+            members = _members(read_external(group_proba, n_rows), recorded)
+            return self.conclude(*summarise(members, mutual=mutual), recorded)
         if self.ensemble is None:
             raise ValueError(
                 "The filter was fitted on group_proba, so it has no ensemble to judge other rows "
                 "with. Pass their group_proba."
             )
-        return self.conclude(*self.ensemble.doubts(X, mutual=mutual), recorded)
+        return self.conclude(*ask(self.ensemble, X, mutual=mutual), recorded)
 
-    def conclude(self, proba: Floats, doubt: Floats, recorded: Recorded) -> Opinion:
-        """Return the opinion, with the conformal sets' verdict if they are the measure."""
+    def conclude(
+        self, proba: Floats, uncertainty: Floats, recorded: SensitiveFeatures
+    ) -> GroupUncertainty:
+        """Return the assessment, with the conformal sets' verdict if they are the measure."""
         if self.measure == "conformal":
-            doubt = np.log(proba.shape[1]) * ((proba >= self.cutoff).sum(axis=1) != 1)
-        return Opinion(proba, doubt, recorded)
+            uncertainty = np.log(proba.shape[1]) * ((proba >= self.cutoff).sum(axis=1) != 1)
+        return GroupUncertainty(proba, uncertainty, recorded)
 
-    def read(self, sensitive_features: Any, n_rows: int) -> Recorded:
+    def read(self, sensitive_features: Any, n_rows: int) -> SensitiveFeatures:
         """Return the record of any rows, with the groups of `fit`."""
-        n_columns = len(self.groups[0])
         if sensitive_features is None:
-            codes = np.broadcast_to(-1, (n_rows, n_columns))
-            nobody = Recorded(codes, [[]] * n_columns, codes[:0], codes[:, 0])
-            return nobody.regroup(self.groups)
-        read = read_recorded(sensitive_features, n_rows, "sensitive_features", self.missing_values)
-        if len(read.levels) == n_columns:
+            return SensitiveFeatures.all_unknown(n_rows, self.groups)
+        read = read_sensitive(sensitive_features, n_rows, self.missing_values)
+        if len(read.levels) == len(self.groups[0]):
             recorded = read.regroup(self.groups)
             if recorded.allowed().any(axis=1).all():
                 return recorded
@@ -88,81 +94,66 @@ class Judge:
             "NaN for any other group."
         )
 
-    def _in_order(self, outside: Outside, recorded: Recorded) -> Floats:
-        """Return the members with the groups of `fit`; a known row may lack probabilities."""
-        if (lacking := ~outside.given & (recorded.group < 0)).any():
-            raise ValueError(
-                f"group_proba is empty in row {lacking.argmax()}, whose group is unknown. Fill in "
-                "such rows, for example with estimate_group_proba."
-            )
-        wanted = [match_key(name) for name in recorded.names]
-        found = wanted if outside.columns is None else [match_key(n) for n in outside.names]
-        if outside.second is not None and match_key(outside.second) == wanted[0]:
-            found = wanted[::-1]
-        if set(found) != set(wanted) or outside.members.shape[2] != len(wanted):
-            raise ValueError(
-                f"group_proba has the columns {preview(outside.names)}, but the groups in fit were "
-                f"{preview(recorded.names)}. Pass a column for each."
-            )
-        members = outside.members[..., [found.index(key) for key in wanted]]
-        members[~outside.given] = 1 / len(wanted)
-        return members
-
 
 def fit_judge(
     X: Any,
+    model: GroupProbaEstimator,
+    data: GroupData,
     measure: str = "entropy",
     confidence_level: float = 0.95,
-    *,
-    sensitive_features: Any,
-    group_proba: Any,
-    group_model: Any,
-    missing_values: Any,
-    random_state: int,
-    n_jobs: int | None,
-) -> tuple[Judge, Opinion]:
-    """Return a judge, and its opinion of these rows. The arguments are `CertaintyFilter`'s."""
-    n_rows, model = count_rows(X), group_model
-    mutual, outside = measure == "mutual_information", None
-    if model is not None:
-        check_classifier(model, "group_model")
-    if group_proba is not None:
-        if model is not None:
-            raise ValueError("group_proba takes the place of group_model. Pass one of them.")
-        ensemble, outside = None, read_outside(group_proba, n_rows)
-    elif isinstance(model, FrozenEstimator):
-        ensemble = Ensemble(model)
-        proba, doubt = ensemble.doubts(X, mutual=mutual)
-        outside = read_outside(pd.DataFrame(proba, columns=model.classes_), n_rows)
+    hidden: Any = (),
+) -> tuple[Judge, GroupUncertainty]:
+    """Return a judge, and its assessment of the rows that `read_rows` has read.
 
-    recorded = read_groups(sensitive_features, outside, n_rows, missing_values)
-    taught = recorded.group
-    checks: Ints = np.flatnonzero((taught >= 0) & (True if outside is None else outside.given))
-    if outside is None:
-        check_two_groups(recorded)
+    The ensemble does not learn from the rows that are `hidden`.
+    """
+    recorded, mutual, ensemble = data.recorded, measure == "mutual_information", None
+    checks: Ints = np.flatnonzero(
+        data.known & (True if data.external is None else data.external.given)
+    )
+    if isinstance(model.estimator, FrozenEstimator):
+        ensemble = UncalibratedModel(model.estimator)
+    elif data.external is None:
+        check_two_groups(recorded.names)
         if measure == "conformal":
-            checks = split_within(checks, taught, 0.5, np.random.default_rng(random_state))[1]
-            taught = np.where(np.isin(np.arange(n_rows), checks), -1, taught)
-        ensemble = fit_ensemble(model, X, random_state, n_jobs, taught)
-        proba, doubt = ensemble.doubts(X, mutual=mutual)
+            rng = make_rng(model.random_state)
+            checks = hidden = hold_out(checks, recorded.group, data.clusters, 0.5, rng)[1]
+        ensemble = fit_ensemble(model, X, data, np.array(hidden, dtype=int))
 
-    groups = [
-        tuple(levels[code] for levels, code in zip(recorded.levels, cell, strict=True))
-        for cell in recorded.cells
-    ]
-    judge = Judge(ensemble, groups, measure, missing_values)
-    if ensemble is None and outside is not None:
-        proba, doubt = doubts(judge._in_order(outside, recorded), mutual=mutual)
+    if ensemble is not None:
+        proba, uncertainty = ask(ensemble, X, mutual=mutual)
+    elif data.external is not None:
+        proba, uncertainty = summarise(_members(data.external, recorded), mutual=mutual)
+    judge = Judge(ensemble, recorded.parts, measure, model.missing_values)
     if measure == "conformal":
         cutoff = conformal_cutoff(proba[checks], recorded.group[checks], confidence_level)
         judge = replace(judge, cutoff=cutoff)
-    return judge, judge.conclude(proba, doubt, recorded)
+    return judge, judge.conclude(proba, uncertainty, recorded)
 
 
-def check_two_groups(recorded: Recorded) -> None:
-    """Refuse a record from which no model of the groups can be learnt."""
-    if len(recorded.names) < 2:
+def read_rows(
+    X: Any, model: GroupProbaEstimator, sensitive_features: Any, group_proba: Any, clusters: Any
+) -> GroupData:
+    """Read the groups for an ensemble, which reads all of X."""
+    if group_proba is not None and model.estimator is not None:
+        raise ValueError("group_proba takes the place of group_model. Pass one of them.")
+    rows = {
+        "sensitive_features": sensitive_features,
+        "group_proba": group_proba,
+        "clusters": clusters,
+    }
+    table, group_columns = read_group_table(copy(model), X, None, sample_weight=None, **rows)
+    group_columns.refuse()
+    return table.data
+
+
+def _members(external: ExternalProba, recorded: SensitiveFeatures) -> Floats:
+    """Return the members with the groups of `fit`; a known row may lack probabilities."""
+    if (lacking := ~external.given & (recorded.group < 0)).any():
         raise ValueError(
-            f"sensitive_features has known rows for {len(recorded.names)} group(s). Record some "
-            "rows of each of at least two."
+            f"group_proba is empty in row {lacking.argmax()}, whose group is unknown. Fill in "
+            "such rows, for example with estimate_group_proba."
         )
+    members = external.in_order(recorded.names).members
+    members[~external.given] = 1 / members.shape[2]
+    return members

@@ -8,10 +8,11 @@ from fairlearn import reductions
 from fairlearn.postprocessing import ThresholdOptimizer
 from fairlearn.utils._common import _get_soft_predictions
 
-from fairlearn_partial._inputs import Floats
+from fairlearn_partial._estimator_utils import last_step
+from fairlearn_partial._statistics import NOTIONS, Notion, read_notion
+from fairlearn_partial._types import Floats
 from fairlearn_partial.constraints import named
 from fairlearn_partial.constraints.parity import SoftParity
-from fairlearn_partial.notions import NOTIONS, Notion, read_notion
 
 REDUCTIONS = reductions.ExponentiatedGradient, reductions.GridSearch
 TAKE_0_AND_1 = *REDUCTIONS, ThresholdOptimizer
@@ -29,22 +30,6 @@ _THRESHOLD_OPTIMIZER_NAMES = {
     "false_negative_rate_parity": "true_positive_rate_parity",
     "true_negative_rate_parity": "false_positive_rate_parity",
 }
-
-
-def last_step(estimator: Any) -> tuple[str, Any]:
-    """Return the prefix of the final estimator's fit parameters, and that estimator."""
-    prefix = ""
-    while hasattr(estimator, "steps"):
-        name, estimator = estimator.steps[-1]
-        prefix += f"{name}__"
-    return prefix, estimator
-
-
-def last_input(estimator: Any, X: Any) -> Any:
-    """Return X as it reaches the final estimator of a fitted Pipeline."""
-    while hasattr(estimator, "steps"):
-        X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
-    return X
 
 
 def groups_argument(estimator: Any, method: str) -> inspect.Parameter | None:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fairlearn_partial._plotting import axes, legend
 from fairlearn_partial.certainty.judge import MEASURES
-from fairlearn_partial.certainty.opinion import Opinion
+from fairlearn_partial.certainty.uncertainty import GroupUncertainty
 
 
 class PlotsMixin:
@@ -20,7 +20,7 @@ class PlotsMixin:
     groups_: list[Any]
     threshold_: float
     search_: pd.DataFrame | None
-    _judge: Callable[..., Opinion]
+    _judge: Callable[..., GroupUncertainty]
 
     def plot_entropy(self, X: Any, *, ax: Any = None, **groups: Any) -> Any:
         """Plot each group's distribution of the measure, and return the axes.
@@ -28,20 +28,22 @@ class PlotsMixin:
         The keywords are those of `get_support`. An unknown row counts towards each group by the
         ensemble's probability.
         """
-        opinion, ax = self._judge(X, **groups), axes(ax)
-        edges = np.linspace(0, opinion.doubt.max() + 1e-9, 31)
+        assessed, ax = self._judge(X, **groups), axes(ax)
+        edges = np.linspace(0, assessed.uncertainty.max() + 1e-9, 31)
         lines = [
-            ax.stairs(np.histogram(opinion.doubt, edges, weights=shares)[0] / total, edges, lw=2)
-            for shares, total in _by_group(opinion)
+            ax.stairs(
+                np.histogram(assessed.uncertainty, edges, weights=shares)[0] / total, edges, lw=2
+            )
+            for shares, total in _by_group(assessed)
         ]
         ax.set(xlabel=MEASURES[self.measure], ylabel="Share of the group's rows")
         return _finish(ax, lines, self.groups_, self.threshold_)
 
     def plot_kept(self, X: Any, *, ax: Any = None, **groups: Any) -> Any:
         """Plot the share of each group that is kept against the threshold, as `plot_entropy`."""
-        opinion, ax = self._judge(X, **groups), axes(ax)
-        grid, by_group = np.linspace(0, opinion.doubt.max() + 1e-9, 100), _by_group(opinion)
-        supports = (opinion.support(self.keep, threshold) for threshold in grid)
+        assessed, ax = self._judge(X, **groups), axes(ax)
+        grid, by_group = np.linspace(0, assessed.uncertainty.max() + 1e-9, 100), _by_group(assessed)
+        supports = (assessed.support(self.keep, threshold) for threshold in grid)
         kept = [[shares[rows].sum() / total for shares, total in by_group] for rows in supports]
         ax.set(xlabel="Threshold (nats)", ylabel="Share of the group that is kept", ylim=(0, 1.02))
         return _finish(ax, ax.plot(grid, kept, lw=2), self.groups_, self.threshold_)
@@ -68,8 +70,8 @@ class PlotsMixin:
         return _finish(ax, lines, names, min(self.threshold_, most))
 
 
-def _by_group(opinion: Opinion) -> list[tuple[Any, float]]:
-    return [(shares, shares.sum() or np.nan) for shares in opinion.shares.T]
+def _by_group(assessed: GroupUncertainty) -> list[tuple[Any, float]]:
+    return [(shares, shares.sum() or np.nan) for shares in assessed.shares.T]
 
 
 def _finish(ax: Any, lines: list[Any], names: list[Any], threshold: float) -> Any:

@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairlearn_partial._inputs import Floats, Ints, Mask, read_weights
+from fairlearn_partial._inputs import read_clusters, read_weights
 from fairlearn_partial._parallel import run_all
-from fairlearn_partial._sampling import draw_groups, split_within
-from fairlearn_partial.certainty.ensemble import Ensemble
-from fairlearn_partial.certainty.gaps import largest_gap
+from fairlearn_partial._split import hold_out
+from fairlearn_partial._statistics import Notion, gap, group_means
+from fairlearn_partial._tables import take_rows
+from fairlearn_partial._types import Floats, Ints, Mask
+from fairlearn_partial.certainty.ensemble import ask
 from fairlearn_partial.certainty.handover import Handover, select
 from fairlearn_partial.certainty.mitigators import takes_groups
-from fairlearn_partial.certainty.opinion import Opinion
-from fairlearn_partial.constraints.attenuation import overall_visible_share
-from fairlearn_partial.constraints.parity import read_strata
-from fairlearn_partial.groups.classifiers import take_rows
+from fairlearn_partial.certainty.uncertainty import GroupUncertainty
+from fairlearn_partial.groups.learners import draw_groups
 from fairlearn_partial.groups.membership import Membership
-from fairlearn_partial.notions import Notion
+from fairlearn_partial.groups.sensitive import read_strata
+from fairlearn_partial.groups.uncalibrated import UncalibratedModel
+from fairlearn_partial.inference.proxy import overall_attenuation
 
 _GAP_TOLERANCE = 0.005
 _SMALL_GAP = 0.01  # or a model that is nearly constant would win on a gap of nothing
@@ -55,9 +57,12 @@ class Trial:
     @cached_property
     def strata(self) -> Ints:
         """Numbers the sets of rows within which groups are compared."""
-        if (controls := self.params.get("control_features")) is None:
-            return np.zeros(len(self.y), int)
-        return read_strata(controls, len(self.y))[0]
+        return read_strata(self.params.get("control_features"), len(self.y))[0]
+
+    @cached_property
+    def clusters(self) -> Ints:
+        """Each row's cluster."""
+        return read_clusters(self.params.get("clusters"), len(self.y))
 
     def fit(self, rows: Ints) -> Handover:
         """Return a copy of the estimator, fitted on some rows."""
@@ -73,43 +78,47 @@ class Trial:
 
 def search(
     trial: Trial,
-    opinion: Opinion,
+    assessed: GroupUncertainty,
     membership: Membership,
     keep: str,
     notion: Notion,
-    teach: Callable[[Ints], Ensemble] | None,
+    positive: int,
+    refit: Callable[[Ints], UncalibratedModel] | None,
     n_jobs: int | None,
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Return each choice's accuracy and gap on all rows, and the best choice's `params`.
 
     The kept rows of each half train the model that predicts the whole other half. The gap is
-    judged by `membership`. `teach` fits a new ensemble on some rows' groups, if one was fitted.
+    judged by `membership`. `refit` fits the ensemble again without some rows, if one was fitted.
     """
     rng, weights = np.random.default_rng(trial.handover.seed), trial.weights
     classes, y = np.unique(trial.y, return_inverse=True)
-    shown = overall_visible_share(membership, weights, trial.X, y)
-    cells = opinion.likeliest * len(classes) + y
-    first, second = split_within(np.arange(len(y)), 2 * cells + opinion.known, 0.5, rng)
+    shown = overall_attenuation(membership, weights, trial.X, y)
+    cells = assessed.likeliest * len(classes) + y
+    first, second = hold_out(
+        np.arange(len(y)), 2 * cells + assessed.known, trial.clusters, 0.5, rng
+    )
     folds = (first, second), (second, first)
 
-    guessed = opinion.proba.argmax(axis=1)
-    if teach is not None and trial.handover.needs_groups:
+    guessed = assessed.proba.argmax(axis=1)
+    if refit is not None and trial.handover.needs_groups:
         # The ensemble may have memorised the known rows, whose guesses would then be too good.
         for _, test in folds:
-            unseen = test[opinion.known[test]]
-            ensemble = teach(np.where(np.isin(np.arange(len(y)), test), -1, opinion.recorded.group))
-            guessed[unseen] = ensemble.likeliest(take_rows(trial.X, unseen))
+            unseen = test[assessed.known[test]]
+            ensemble = refit(test)
+            likeliest = ask(ensemble, take_rows(trial.X, unseen), mutual=False)[0].argmax(axis=1)
+            guessed[unseen] = ensemble.classifier.classes_[likeliest]
 
-    choices = [(trial, *support) for support in _supports(opinion, keep, cells)]
-    if keep == "certain" and takes_groups(trial.handover.estimator) and not opinion.known.all():
+    choices = [(trial, *support) for support in _supports(assessed, keep, cells)]
+    if keep == "certain" and takes_groups(trial.handover.estimator) and not assessed.known.all():
         # Likeliest groups can leave most of a gap at every threshold. Drawn ones are unbiased.
-        drawn = opinion.names[draw_groups(membership.proba, rng)]
+        drawn = assessed.names[draw_groups(membership.proba, rng.random(len(y)))]
         redrawn = replace(trial, params=trial.params | {"sensitive_features": drawn})
         choices.append((redrawn, *choices[0][1:]))
-        if len(y) - np.bincount(opinion.likeliest).max() < _MIN_CELL_ROWS:
+        if len(y) - np.bincount(assessed.likeliest).max() < _MIN_CELL_ROWS:
             del choices[:-1]  # a half might be left with one group
     jobs = (
-        partial(choice.predict, train[kept[train]], test, opinion.names[guessed[test]])
+        partial(choice.predict, train[kept[train]], test, assessed.names[guessed[test]])
         for choice, _, kept in choices
         for train, test in folds
     )
@@ -119,8 +128,14 @@ def search(
         for _, test in folds:
             decisions[test] = np.searchsorted(classes, np.ravel(next(answers)))
         accuracy = np.average(decisions == y, weights=weights)
-        gap = largest_gap(notion, y, decisions, membership.proba, weights, trial.strata)
-        rows.append((threshold, choice is not trial, kept.mean(), accuracy, min(gap / shown, 1)))
+        rates = np.array(
+            [
+                group_means(values[y, decisions], weights * counted, membership.proba)
+                for values, counted in notion.comparisons(y, trial.strata, len(classes), positive)
+            ]
+        )
+        worst = gap(rates, present=~np.isnan(rates)).max()
+        rows.append((threshold, choice is not trial, kept.mean(), accuracy, min(worst / shown, 1)))
 
     table = pd.DataFrame(rows, columns=["threshold", "drawn", "share_kept", "accuracy", "gap"])
     best = choose(table)
@@ -133,12 +148,12 @@ def choose(table: pd.DataFrame) -> int:
     return table["accuracy"][gaps <= gaps.min() + _GAP_TOLERANCE].idxmax()
 
 
-def _supports(opinion: Opinion, keep: str, cells: Ints) -> list[tuple[float, Mask]]:
+def _supports(assessed: GroupUncertainty, keep: str, cells: Ints) -> list[tuple[float, Mask]]:
     """Return the thresholds to try with the rows that each keeps, beginning with the most."""
     supports: list[tuple[float, Mask]] = []
     enough = np.minimum(np.bincount(cells), _MIN_CELL_ROWS)
     for share in _SHARES_KEPT:
-        kept = opinion.support(keep, threshold := opinion.quantile(keep, share))
+        kept = assessed.support(keep, threshold := assessed.quantile(keep, share))
         is_new = not any((kept == other).all() for _, other in supports)
         if share == 1 or (is_new and (np.bincount(cells, weights=kept) >= enough).all()):
             supports.append((threshold, kept))

@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 from fairlearn.reductions import LossMoment
 
-from fairlearn_partial._inputs import Seed, check_number, count_rows, read_numbers, read_weights
-from fairlearn_partial.constraints.base import (
-    Predictor,
-    SoftMoment,
-    group_basis,
-    predict,
-)
+from fairlearn_partial._inputs import check_aligned, read_numbers
+from fairlearn_partial._labels import read_labels
+from fairlearn_partial._parameters import check_number
+from fairlearn_partial._tables import count_rows
+from fairlearn_partial._types import Seed
+from fairlearn_partial.constraints.base import Predictor, SoftMoment
 from fairlearn_partial.constraints.objective import WeightedMeanLoss
 
 
@@ -71,6 +70,7 @@ class SoftBoundedGroupLoss(SoftMoment, LossMoment):
         *,
         sensitive_features: Any = None,
         group_proba: Any = None,
+        clusters: Any = None,
         sample_weight: Any = None,
     ) -> None:
         """Read the training rows, as `SoftParity.load_data` does, but with any numbers as `y`."""
@@ -79,16 +79,17 @@ class SoftBoundedGroupLoss(SoftMoment, LossMoment):
             raise ValueError(
                 f"loss is {self.loss!r}. Pass one of fairlearn's, as in SquareLoss(0, 1)."
             )
-        y = read_numbers(y, count_rows(X), "y")
-        _, cells = self._load(
-            X,
-            y,
-            np.zeros(len(y), dtype=int),
-            ["all"],
-            sensitive_features=sensitive_features,
-            group_proba=group_proba,
-            weights=read_weights(sample_weight, len(y)),
-        )
+        rows = {
+            "sensitive_features": sensitive_features,
+            "group_proba": group_proba,
+            "clusters": clusters,
+            "sample_weight": sample_weight,
+        }
+        check_aligned(X=X, y=y, **rows)
+        labels = read_labels(y, count_rows(X))
+        numbers = read_numbers(labels, len(labels), "y")
+        y = np.asarray(labels) if labels.dtype.kind in "biuf" else numbers  # as the learner gets it
+        *_, cells = self._load(X, y, np.zeros(len(y), dtype=int), ["all"], **rows)
         self._index = cells.droplevel("event")
 
     def default_objective(self) -> WeightedMeanLoss:
@@ -97,7 +98,7 @@ class SoftBoundedGroupLoss(SoftMoment, LossMoment):
 
     def gamma(self, predictor: Predictor) -> pd.Series:
         """Return each group's mean loss."""
-        losses = self.loss.eval(self._rows.y, predict(predictor, self.X))
+        losses = self.loss.eval(self._rows.y.astype(float), self._predict(predictor))
         return pd.Series(self._rows.means(np.asarray(losses))[0], index=self.index)
 
     def bound(self) -> pd.Series:
@@ -124,7 +125,7 @@ class SoftBoundedGroupLoss(SoftMoment, LossMoment):
     @property
     def pos_basis(self) -> pd.DataFrame:
         """The directions of GridSearch's grid: one for each group."""
-        return pd.DataFrame(group_basis(self.index)[0], index=self.index)
+        return pd.DataFrame(self._basis(self.index, self._rows.grid[1]), index=self.index)
 
     @property
     def neg_basis(self) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """One soft constraint for each fairness notion."""
 
+from fairlearn_partial._statistics import NOTIONS
 from fairlearn_partial.constraints.parity import SoftParity
-from fairlearn_partial.notions import NOTIONS
 
 
 class SoftDemographicParity(SoftParity):

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 from fairlearn.reductions import ClassificationMoment, LossMoment, Moment
 
-from fairlearn_partial._inputs import check_number, count_rows, read_numbers, read_weights
+from fairlearn_partial._inputs import read_numbers, read_weights
+from fairlearn_partial._parameters import check_number
+from fairlearn_partial._tables import count_rows
 from fairlearn_partial.constraints.base import Predictor, predict
 
 

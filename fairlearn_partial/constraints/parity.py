@@ -7,26 +7,18 @@ import numpy as np
 import pandas as pd
 from fairlearn.reductions import ClassificationMoment
 
-from fairlearn_partial._inputs import (
-    Floats,
-    Ints,
-    Seed,
-    check_number,
-    count_rows,
-    read_binary_labels,
-    read_numbers,
-    read_weights,
-)
-from fairlearn_partial.constraints.attenuation import compare_sources, visible_share
-from fairlearn_partial.constraints.base import (
-    Predictor,
-    SoftMoment,
-    group_basis,
-    predict,
-)
+from fairlearn_partial._inputs import check_aligned, read_numbers
+from fairlearn_partial._labels import read_labels
+from fairlearn_partial._parameters import check_number, preview
+from fairlearn_partial._statistics import Notion
+from fairlearn_partial._tables import count_rows
+from fairlearn_partial._types import Ints, Seed
+from fairlearn_partial.constraints.base import Predictor, SoftMoment
 from fairlearn_partial.constraints.objective import WeightedErrorRate, read_costs
-from fairlearn_partial.groups.recorded import read_recorded
-from fairlearn_partial.notions import Notion
+from fairlearn_partial.groups.sensitive import read_strata
+from fairlearn_partial.inference.proxy import attenuation_factors, is_attenuated
+
+_EVENT_NAMES = {"all": "all", "negative": "label=0", "positive": "label=1"}  # as in fairlearn
 
 
 class SoftParity(SoftMoment, ClassificationMoment):
@@ -108,6 +100,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
         sensitive_features: Any = None,
         group_proba: Any = None,
         control_features: Any = None,
+        clusters: Any = None,
         sample_weight: Any = None,
         certainty: Any = None,
     ) -> None:
@@ -125,6 +118,8 @@ class SoftParity(SoftMoment, ClassificationMoment):
             rows recalibrate them.
         control_features : array-like of shape (n_rows,) or (n_rows, n_columns), default=None
             Groups are compared only among rows that agree in these.
+        clusters : array-like of shape (n_rows,), default=None
+            Rows with one value, such as a person's visits, share a fold of the group model.
         sample_weight : array-like of shape (n_rows,), default=None
             Weights each row in the group rates and in the objective.
         certainty : array-like of shape (n_rows,), default=None
@@ -133,33 +128,39 @@ class SoftParity(SoftMoment, ClassificationMoment):
         self._unload()
         ratio, slack = self.read_bounds()
         self.default_objective()  # refuses bad costs before the slow part
-        y = read_binary_labels(y, count_rows(X))
-        events, names, strata = self.notion.events(y), self.notion.event_names, None
-        if control_features is not None:
-            strata, controls = read_strata(control_features, len(y))
-            events = np.where(events < 0, -1, strata * len(names) + events)
-            names = [f"control={control},{name}" for control in controls for name in names]
-        weights = read_weights(sample_weight, len(y))
+        rows = {
+            "sensitive_features": sensitive_features,
+            "group_proba": group_proba,
+            "clusters": clusters,
+            "sample_weight": sample_weight,
+        }
+        check_aligned(X=X, y=y, control_features=control_features, certainty=certainty, **rows)
+        y = _read_binary_labels(y, count_rows(X))
         certainty = 1 if certainty is None else read_numbers(certainty, len(y), "certainty")
         if np.min(certainty) < 0:
             raise ValueError("certainty is negative in some rows. Pass weights of 0 or more.")
-        membership, cells = self._load(
-            X,
-            y,
-            events,
-            names,
-            sensitive_features=sensitive_features,
-            group_proba=group_proba,
-            weights=weights,
-            certainty=certainty,
-            strata=strata,
+
+        # An event is a statistic within a stratum. No row counts in two of them.
+        strata, controls = read_strata(control_features, len(y))
+        names = [_EVENT_NAMES[statistic.given] for statistic in self.notion.statistics]
+        counted = self.notion.tables(2)[1]
+        events = np.where(
+            counted[:, y].any(axis=0), strata * len(names) + counted.argmax(axis=0)[y], -1
         )
-        visible: Floats = np.ones(len(cells))
-        if membership.is_on_trust and not compare_sources(membership.proba, X, y)[1]:
-            members = membership.members.swapaxes(0, 1)
-            shares = [visible_share(p, weights * certainty, events, len(names)) for p in members]
-            visible = np.hstack(shares)[self._rows.filled]
-        self._ratio, self._slack = ratio + (1 - visible) * (1 - ratio), visible * slack
+        names = [f"control={control},{name}" for control in controls for name in names] or names
+        membership, weights, cells = self._load(
+            X, y, events, names, certainty=certainty, strata=strata, **rows
+        )
+
+        factors = np.ones(self._rows.filled.shape)
+        if is_attenuated(membership, X, y):
+            for event in range(len(names)):
+                members, own = membership.members[events == event], weights[events == event]
+                factors[event] = np.ravel(
+                    [attenuation_factors(p, own) for p in members.swapaxes(0, 1)]
+                )
+        factors = factors[self._rows.filled]
+        self._ratio, self._slack = ratio + (1 - factors) * (1 - ratio), factors * slack
         signed = dict.fromkeys("+-", pd.Series(0, index=cells))
         self._index = pd.concat(signed, names=["sign"]).index
 
@@ -169,8 +170,8 @@ class SoftParity(SoftMoment, ClassificationMoment):
 
     def gamma(self, predictor: Predictor) -> pd.Series:
         """Return how far each group's rate is above ("+") and below ("-") the overall rate."""
-        intercept, slope = self.notion.outcome(self._rows.y)
-        group, overall = self._rows.means(intercept + slope * predict(predictor, self.X))
+        intercept, slope = self._linear_terms()
+        group, overall = self._rows.means(intercept + slope * self._predict(predictor))
         above, below = self._ratio * group - overall, self._ratio * overall - group
         return pd.Series(np.r_[above, below], index=self.index)
 
@@ -182,7 +183,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
         """Return what predicting 1 rather than 0 in each row takes off ``lambda_vec @ gamma``."""
         above, below = np.split(self._multipliers(lambda_vec), 2)
         gradient = self._rows.gradient(self._ratio * above - below, self._ratio * below - above)
-        return pd.Series(-self.notion.outcome(self._rows.y)[1] * gradient, copy=False)
+        return pd.Series(-self._linear_terms()[1] * gradient, copy=False)
 
     def project_lambda(self, lambda_vec: pd.Series) -> pd.Series:
         """Cancel multipliers that pull a difference in opposite directions."""
@@ -194,8 +195,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
     @property
     def pos_basis(self) -> pd.DataFrame:
         """The directions of GridSearch's grid: all groups but the last, in each event."""
-        basis, names = group_basis(self.index[: len(self.index) // 2])
-        basis = basis[:, names.duplicated("event", keep="last")]
+        basis = self._basis(self.index[: len(self.index) // 2], self._rows.grid[1][:-1])
         return pd.DataFrame(np.r_[basis, np.zeros_like(basis)], index=self.index)
 
     @property
@@ -218,13 +218,20 @@ class SoftParity(SoftMoment, ClassificationMoment):
         ratio = check_number(self.ratio_bound, "ratio_bound", 1e-6, 1)
         return ratio, check_number(self.ratio_bound_slack, "ratio_bound_slack")
 
+    def _linear_terms(self) -> tuple[Any, Any]:
+        """Return the intercept and slope that turn each row's prediction into its value."""
+        values, counted = self.notion.tables(2)
+        by_label = values[counted.argmax(axis=0), [0, 1]]
+        terms = by_label[:, 0], by_label[:, 1] - by_label[:, 0]
+        intercept, slope = (term[self._rows.y] if np.ptp(term) else term[0] for term in terms)
+        return intercept, slope
 
-def read_strata(control_features: Any, n_rows: int) -> tuple[Ints, list[Any]]:
-    """Return each row's combination of control features, and their names."""
-    controls = read_recorded(control_features, n_rows, "control_features", missing_values=[])
-    if (controls.group < 0).any():
+
+def _read_binary_labels(y: Any, n_rows: int) -> Ints:
+    labels = read_labels(y, n_rows)
+    if not set(labels.unique()) <= {0, 1}:
         raise ValueError(
-            f"control_features is missing in row {controls.group.argmin()}. Fill it in, for "
-            "example with a value that stands for missing."
+            f"y holds {preview(labels.unique().tolist())}, but fairlearn's reductions predict 0 "
+            "and 1. Pass `y == positive_label`."
         )
-    return controls.group, controls.names
+    return labels.to_numpy(int)

@@ -8,18 +8,11 @@ from scipy.optimize import brentq
 from scipy.special import expit
 from scipy.stats import rankdata
 
-from fairlearn_partial._inputs import (
-    Floats,
-    Seed,
-    as_frame,
-    check_choice,
-    check_length,
-    check_number,
-    count_rows,
-    make_rng,
-    read_column,
-)
-from fairlearn_partial.groups.features import FeatureEncoder, standardise
+from fairlearn_partial._encoding import FeatureEncoder, standardise
+from fairlearn_partial._inputs import check_aligned, check_length, read_column
+from fairlearn_partial._parameters import check_choice, check_number, make_rng
+from fairlearn_partial._tables import as_frame, count_rows
+from fairlearn_partial._types import Floats, Seed
 
 
 def hide_groups(
@@ -65,6 +58,7 @@ def hide_groups(
     """
     check_number(share_known, "share_known", 0, 1)
     check_choice(depends_on, "depends_on", (None, "features", "group"))
+    check_aligned(sensitive_features=sensitive_features, X=X, y=y)
     groups = as_frame(sensitive_features, "sensitive_features")
     # Once rows are hidden, an unused category would pass for a group that has no known row.
     groups = groups.apply(

@@ -7,7 +7,8 @@ import pandas as pd
 from scipy.special import expit, log_expit, softmax
 from sklearn.utils import Bunch, check_scalar
 
-from fairlearn_partial._inputs import Seed, make_rng
+from fairlearn_partial._parameters import make_rng
+from fairlearn_partial._types import Seed
 
 
 def make_grouped(

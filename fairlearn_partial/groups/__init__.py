@@ -1,1 +1,1 @@
-"""The group reader, the membership it returns, and the group models."""
+"""Read what is known of the rows' groups, and estimate the rest."""

@@ -1,7 +1,7 @@
 """A bootstrap ensemble of group classifiers."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -9,24 +9,26 @@ from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Tags
 
-from fairlearn_partial._fitting import check_features, fresh_fit
-from fairlearn_partial._inputs import Floats, Ints, Seed, count_rows, make_rng
-from fairlearn_partial._parallel import run_all
-from fairlearn_partial.groups.classifiers import (
+from fairlearn_partial._encoding import FeatureEncoder
+from fairlearn_partial._estimator_utils import (
     check_classifier,
     class_proba,
     for_model,
     prepares_own_input,
     seeded_clone,
-    take_rows,
 )
-from fairlearn_partial.groups.ensembles import GroupEnsembleMixin, bootstrap
-from fairlearn_partial.groups.features import FeatureEncoder
-from fairlearn_partial.groups.matrices import Matrix
-from fairlearn_partial.groups.names import check_ensemble_size
+from fairlearn_partial._fitting import check_features, fresh_fit
+from fairlearn_partial._format import Versioned
+from fairlearn_partial._inputs import check_aligned
+from fairlearn_partial._parallel import run_all
+from fairlearn_partial._parameters import check_ensemble_size, make_rng
+from fairlearn_partial._split import bootstrap
+from fairlearn_partial._tables import take_rows
+from fairlearn_partial._types import Floats, Ints, Matrix, Seed
+from fairlearn_partial.groups.ensembles import GroupEnsembleMixin
 
 
-class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
+class BaggedGroupClassifier(Versioned, GroupEnsembleMixin, BaseEstimator):
     """Predict groups with an ensemble whose spread shows how little the known rows settle.
 
     Each member learns from a bootstrap sample of the known rows, drawn within each group so that
@@ -65,6 +67,8 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
     (500, 16, 2)
     """
 
+    __metadata_request__fit: ClassVar = {"clusters": True}
+
     def __init__(
         self,
         estimator: Any = None,
@@ -80,7 +84,7 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, clusters: Any = None) -> Self:
         """Fit the members on the rows whose group is known.
 
         Parameters
@@ -89,26 +93,30 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
             May hold text categories and missing values.
         y : array-like of shape (n_rows,) or (n_rows, n_columns)
             The groups, in any form that `sensitive_features` takes.
+        clusters : array-like of shape (n_rows,), default=None
+            Rows with one value, such as a person's visits, are drawn together.
 
         Returns
         -------
         self
         """
         with fresh_fit(self):
+            check_aligned(X=X, y=y, clusters=clusters)
             member = LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
             check_classifier(member, "estimator")
             n_members = check_ensemble_size(self.n_estimators, "n_estimators")
             self.encoder_ = None if prepares_own_input(member) else FeatureEncoder()
             X = check_features(self, X, reset=True)
-            group = self._read_groups(y, count_rows(X))
+            group, clusters = self._read_groups(X, y, clusters)
 
             known = np.flatnonzero(group >= 0)
             if self.encoder_ is None:
                 inputs = take_rows(X, known)
             else:
-                inputs = for_model(self.encoder_.fit_transform(X)[known], X)
+                inputs = for_model(self.encoder_.fit_transform(X, clusters)[known], X)
             seeds = make_rng(self.random_state).integers(2**31 - 1, size=n_members).tolist()
-            jobs = (partial(_fit_member, member, inputs, group[known], seed) for seed in seeds)
+            fit = partial(_fit_member, member, inputs, group[known], clusters[known])
+            jobs = (partial(fit, seed) for seed in seeds)
             self.estimators_ = list(run_all(jobs, self.n_jobs))
         return self
 
@@ -137,13 +145,16 @@ class BaggedGroupClassifier(GroupEnsembleMixin, BaseEstimator):
         return tags
 
 
-def _fit_member(member: Any, inputs: Any, group: Ints, seed: int) -> Any:
-    sample = bootstrap(group, np.random.default_rng(seed))
+def _fit_member(member: Any, inputs: Any, group: Ints, clusters: Ints, seed: int) -> Any:
+    sample = np.arange(len(group)).repeat(bootstrap(group, clusters, np.random.default_rng(seed)))
     return seeded_clone(member, seed, replace=True).fit(take_rows(inputs, sample), group[sample])
 
 
 def _logistic_proba(members: list[LogisticRegression], inputs: Matrix) -> Floats:
-    """Return what the members' `predict_proba` would, from one matrix product."""
+    """Return what the members' `predict_proba` would, from one matrix product.
+
+    Asking each member makes the filter's `entropy` take RATIO_BAG times as long.
+    """
     coef = np.stack([member.coef_ for member in members], axis=1)
     logits = (coef.reshape(-1, coef.shape[2]) @ inputs.T).reshape(*coef.shape[:2], -1)
     logits += np.stack([member.intercept_ for member in members], axis=1)[..., None]

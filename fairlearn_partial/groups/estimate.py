@@ -4,8 +4,11 @@ from typing import Any
 
 import pandas as pd
 
-from fairlearn_partial._inputs import Seed
-from fairlearn_partial.groups.membership import read_membership
+from fairlearn_partial._inputs import check_aligned
+from fairlearn_partial._types import Seed
+from fairlearn_partial.groups.estimator import as_proba_table
+from fairlearn_partial.groups.membership import estimate_membership
+from fairlearn_partial.groups.reading import make_group_model, read_group_table
 
 
 def estimate_group_proba(
@@ -14,6 +17,7 @@ def estimate_group_proba(
     *,
     sensitive_features: Any = None,
     group_proba: Any = None,
+    clusters: Any = None,
     group_model: Any = None,
     missing_values: Any = None,
     sample_weight: Any = None,
@@ -22,9 +26,9 @@ def estimate_group_proba(
 ) -> pd.DataFrame:
     """Estimate each row's probability of belonging to each group.
 
-    The group model is cross-fitted on the known rows, calibrated on its held-out predictions, and
-    conditioned on `y`. It assumes that whether a row is known depends on X and y at most, not on
-    the group itself.
+    A `GroupProbaEstimator` is cross-fitted on the known rows, calibrated on its out-of-fold
+    predictions, and conditioned on `y`. It assumes that groups are missing at random: whether a row
+    is known depends on X and y at most, not on the group itself.
 
     Parameters
     ----------
@@ -40,14 +44,16 @@ def estimate_group_proba(
         Probabilities from outside, which are recalibrated if there are known rows. A data frame's
         columns name the groups; otherwise they follow the sorted known groups, and a single
         column is the second of two. A row that is empty, or zero for every group, is unknown.
-    group_model : classifier, default=None
+    clusters : array-like of shape (n_rows,), default=None
+        Rows with one value belong together, such as a person's visits. They share a fold.
+    group_model : classifier or GroupProbaEstimator, default=None
         Takes the place of the default learners. It gets X encoded as numbers, with `y` and the
         task's score. A Pipeline gets X as it is. A `FrozenEstimator` is not refitted, and its
         probabilities count as `group_proba`.
     missing_values : list, default=None
         Further values of `sensitive_features` that mean unknown. Values that look like
         non-answers, such as "Unknown" or "?", are refused until they are listed here. An empty
-        list says that every value is a real group.
+        list says that every value is a real group, exactly as it is spelt.
     sample_weight : array-like of shape (n_rows,), default=None
         The probabilities are calibrated to the population that these weights describe.
     n_jobs : int, default=None
@@ -77,18 +83,17 @@ def estimate_group_proba(
     >>> quality["log_loss"] < quality["baseline_log_loss"]
     True
     """
-    membership = read_membership(
-        X,
-        y,
-        sensitive_features=sensitive_features,
-        group_proba=group_proba,
-        group_model=group_model,
-        missing_values=missing_values,
-        sample_weight=sample_weight,
-        random_state=random_state,
-        n_jobs=n_jobs,
-    )
-    index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-    table = pd.DataFrame(membership.proba, index=index, columns=membership.groups, copy=False)
-    table.attrs["quality"] = membership.quality
-    return table
+    rows = {
+        "sensitive_features": sensitive_features,
+        "group_proba": group_proba,
+        "clusters": clusters,
+        "sample_weight": sample_weight,
+    }
+    check_aligned(X=X, y=y, **rows)
+    model = make_group_model(group_model, missing_values, n_jobs, random_state)
+    table, group_columns = read_group_table(model, X, y, **rows)
+    group_columns.refuse()
+    membership = estimate_membership(model, table)
+    proba = as_proba_table(membership.proba, X, membership.groups)
+    proba.attrs["quality"] = membership.quality
+    return proba

@@ -1,102 +1,124 @@
-"""The learners whose opinions the group model pools.
+"""The base learners of the group model's stack.
 
-Each takes some rows' clues, their groups and a seed, and returns a function from clues to logits.
+Each is fitted to a design matrix, targets whose rows sum to one, and a seed. It then gives logits.
 """
 
 from collections.abc import Callable
 from functools import partial, reduce
 from operator import iadd
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
-from fairlearn_partial._inputs import Floats, Ints
-from fairlearn_partial._sampling import draw_groups
-from fairlearn_partial.groups.classifiers import class_proba, seeded_clone
-from fairlearn_partial.groups.clues import Clues
-from fairlearn_partial.groups.matrices import Matrix, count_filled, side_by_side
+from fairlearn_partial._estimator_utils import class_proba, seeded_clone
+from fairlearn_partial._matrices import count_filled, side_by_side
+from fairlearn_partial._types import Floats, Ints, Matrix
+from fairlearn_partial.groups.design import DesignMatrix
 from fairlearn_partial.groups.softmax import fit_softmax
-
-Opinion: TypeAlias = Callable[[Clues], Floats]
-Learner: TypeAlias = Callable[[Clues, Floats, int], Opinion]
 
 _N_TREES = 32
 _MAX_ROWS_PER_TREE = 4000
 _DENSE_FROM = 0.02  # the share of entries that are not zero
 
 
-def linear(prior_sd: float, clues: Clues, targets: Floats, seed: int) -> Opinion:
-    """Fit a softmax regression that shrinks the features, but hardly the context."""
-    used = _used_columns(clues.columns)
-    sd = np.r_[np.full(clues.features.shape[1], prior_sd), clues.context_sd]
-    features, trust = _take_columns(clues.columns, used), [1.0] * len(clues.hints)
-    predict = fit_softmax(features, sd[np.r_[used, -1]], targets, None, clues.hints, trust)
-    return lambda asked: predict(_take_columns(asked.columns, used), asked.hints)
+class BaseLearner(Protocol):
+    """A fitted base learner."""
+
+    def logits(self, design: DesignMatrix) -> Floats:
+        """Return the logits, of shape (n_rows, n_groups)."""
 
 
-def trees(clues: Clues, targets: Floats, seed: int) -> Opinion:
-    """Fit extremely randomised trees, for what is not linear."""
-    read, shares = _reader(clues), targets.mean(axis=0)
-    features = read(clues)
-    used = _used_columns(features)
-    if len(used) == 0:
-        return lambda asked: np.zeros((len(asked.weights), len(shares)))
-    features = features[:, used].astype(np.float32)
-    if sparse.issparse(features):
-        # The same trees grow three times as fast on a dense matrix.
-        keep = clues.is_sparse or features.nnz < _DENSE_FROM * len(targets) * len(used)
-        features = features.tocsc() if keep else features.toarray()
-    forest, is_sparse = _grow(features, targets, seed), sparse.issparse(features)
-
-    def opinion(asked: Clues) -> Floats:
-        rows = _take_columns(read(asked), used).astype(np.float32, copy=False)
-        rows = rows.toarray() if sparse.issparse(rows) and not is_sparse else rows
-        votes = reduce(iadd, (tree.predict(rows) for tree in forest))
-        return _evidence(votes[..., 0] / len(forest), shares)
-
-    return opinion
+FitLearner: TypeAlias = Callable[[DesignMatrix, Floats, int], BaseLearner]
 
 
-def custom(model: Any, clues: Clues, targets: Floats, seed: int) -> Opinion:
-    """Fit the user's classifier."""
-    predict, shares = fit_classifier(model, class_proba, clues, targets, seed), targets.mean(axis=0)
-    return lambda asked: _evidence(predict(asked), shares)
+class LinearLearner:
+    """A softmax regression that shrinks the features, but hardly the context."""
+
+    def __init__(self, prior_sd: float, design: DesignMatrix, targets: Floats, seed: int) -> None:
+        self.used = _used_columns(design.columns)
+        sd = np.r_[np.full(design.features.shape[1], prior_sd), design.context_sd]
+        features, offsets = _take_columns(design.columns, self.used), design.offsets
+        self.model = fit_softmax(
+            features, sd[np.r_[self.used, -1]], targets, None, offsets, [1.0] * len(offsets)
+        )
+
+    def logits(self, design: DesignMatrix) -> Floats:
+        """Return the logits."""
+        return self.model.logits(_take_columns(design.columns, self.used), design.offsets)
 
 
-DEFAULT_LEARNERS: list[Learner] = [*(partial(linear, sd) for sd in (0.05, 0.25, 1.2)), trees]
+class ForestLearner:
+    """Extremely randomised trees, for what is not linear."""
+
+    def __init__(self, design: DesignMatrix, targets: Floats, seed: int) -> None:
+        self.orders, self.prior = _offset_orders(design), targets.mean(axis=0)
+        features = _with_offsets(design, self.orders)
+        self.used = _used_columns(features)
+        features = features[:, self.used].astype(np.float32)
+        if sparse.issparse(features):
+            # The same trees grow three times as fast on a dense matrix.
+            keep = design.is_sparse or features.nnz < _DENSE_FROM * np.prod(features.shape)
+            features = features.tocsc() if keep else features.toarray()
+        self.is_sparse = sparse.issparse(features)
+        self.trees = grow_trees(features, targets, seed) if len(self.used) else []
+
+    def logits(self, design: DesignMatrix) -> Floats:
+        """Return the logits."""
+        rows = _take_columns(_with_offsets(design, self.orders), self.used)
+        if not self.trees:
+            return np.zeros((rows.shape[0], len(self.prior)))
+        rows = rows.astype(np.float32, copy=False)
+        rows = rows.toarray() if sparse.issparse(rows) and not self.is_sparse else rows
+        votes = reduce(iadd, (tree.predict(rows) for tree in self.trees))
+        return _log_ratio(votes[..., 0] / len(self.trees), self.prior)
 
 
-def fit_classifier(
-    model: Any, predict: Callable[[Any, Any], Floats], clues: Clues, targets: Floats, seed: int
-) -> Opinion:
-    """Fit a copy of a classifier, and return its `predict`, with groups on the last axis."""
-    read = _reader(clues)
+class ClassifierLearner:
+    """A copy of the user's classifier."""
 
-    def inputs(rows: Clues) -> Any:
-        if rows.X is not None:
-            return rows.X
-        features = read(rows)
-        return features.toarray() if sparse.issparse(features) and not rows.is_sparse else features
+    def __init__(self, classifier: Any, design: DesignMatrix, targets: Floats, seed: int) -> None:
+        self.orders, self.prior = _offset_orders(design), targets.mean(axis=0)
+        # A classifier needs one group a row. For one-hot targets this draw is that group.
+        drawn = draw_groups(targets, np.random.default_rng(seed).random(len(targets)))
+        self.seen, labels = np.unique(drawn, return_inverse=True)
+        self.model = seeded_clone(classifier, seed).fit(
+            classifier_input(design, self.orders), labels
+        )
 
-    # A classifier needs one group a row. For one-hot targets this draw is that group.
-    seen, labels = np.unique(draw_groups(targets, np.random.default_rng(seed)), return_inverse=True)
-    fitted, places = seeded_clone(model, seed).fit(inputs(clues), labels), np.eye(len(targets.T))
-    return lambda asked: predict(fitted, inputs(asked)) @ places[seen]
-
-
-def _reader(taught: Clues) -> Callable[[Clues], Matrix]:
-    """Return a function that joins columns and hints, whatever order the groups come in."""
-    orders = [np.argsort(hint.mean(axis=0)) for hint in taught.hints]
-    if not orders:
-        return lambda clues: clues.columns
-    return lambda clues: side_by_side([clues.columns, *map(_take_columns, clues.hints, orders)])
+    def logits(self, design: DesignMatrix) -> Floats:
+        """Return the logits."""
+        proba = class_proba(self.model, classifier_input(design, self.orders))
+        return _log_ratio(proba @ np.eye(len(self.prior))[self.seen], self.prior)
 
 
-def _grow(features: Matrix, targets: Floats, seed: int) -> list[Any]:
-    """Return the trees of `ExtraTreesRegressor`, whose checks cost more than small trees do."""
+def base_learners(classifier: Any) -> list[FitLearner]:
+    """Return the user's classifier alone, or three penalties of a linear model and a forest."""
+    if classifier is not None:
+        return [partial(ClassifierLearner, classifier)]
+    return [*(partial(LinearLearner, sd) for sd in (0.05, 0.25, 1.2)), ForestLearner]
+
+
+def classifier_input(design: DesignMatrix, orders: list[Ints]) -> Any:
+    """Return what a user's classifier reads: X as it was given, or the encoded columns."""
+    if design.X is not None:
+        return design.X
+    features = _with_offsets(design, orders)
+    return features.toarray() if sparse.issparse(features) and not design.is_sparse else features
+
+
+def draw_groups(proba: Floats, uniform: Floats) -> Ints:
+    """Draw each row's group by its probabilities, given a number from 0 to 1 for each."""
+    return (proba.cumsum(axis=1) > uniform[:, None]).argmax(axis=1)
+
+
+def grow_trees(features: Matrix, targets: Floats, seed: int) -> list[Any]:
+    """Return the trees of `ExtraTreesRegressor`, without its checks for every tree.
+
+    With that class itself, an audit takes RATIO_ET.
+    """
     (n_rows, n_columns), state, forest = features.shape, np.random.RandomState(seed), []
     tree = ExtraTreeRegressor(
         min_samples_leaf=3, max_features=min(1 + int(0.3 * n_columns), 64), random_state=state
@@ -111,17 +133,27 @@ def _grow(features: Matrix, targets: Floats, seed: int) -> list[Any]:
     return forest
 
 
+def _offset_orders(design: DesignMatrix) -> list[Ints]:
+    """Return an order of each offset's columns that does not depend on the groups' names."""
+    return [np.argsort(offset.mean(axis=0)) for offset in design.offsets]
+
+
+def _with_offsets(design: DesignMatrix, orders: list[Ints]) -> Matrix:
+    if not orders:
+        return design.columns
+    return side_by_side([design.columns, *map(_take_columns, design.offsets, orders)])
+
+
 def _used_columns(features: Matrix) -> Ints:
     """Return the columns that are not all zero, the only ones a model can learn from."""
     return np.flatnonzero(count_filled(features))
 
 
 def _take_columns(features: Matrix, columns: Ints) -> Matrix:
-    return (
-        features if np.array_equal(columns, np.arange(features.shape[1])) else features[:, columns]
-    )
+    is_all = np.array_equal(columns, np.arange(features.shape[1]))
+    return features if is_all else features[:, columns]
 
 
-def _evidence(proba: Floats, shares: Floats) -> Floats:
-    """Return how much likelier than usual each group is, as a logit that is never infinite."""
-    return np.log((proba + 1e-6) / (shares + 1e-6) + 0.005)
+def _log_ratio(proba: Floats, prior: Floats) -> Floats:
+    """Return log(proba / prior), smoothed so that it is never infinite."""
+    return np.log((proba + 1e-6) / (prior + 1e-6) + 0.005)

@@ -1,29 +1,24 @@
-"""The one reader that turns every way of giving groups into one representation."""
+"""Each row's share in each group, from what is recorded and what the group model adds."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.frozen import FrozenEstimator
 
-from fairlearn_partial._inputs import (
-    Floats,
-    Ints,
-    Mask,
-    Seed,
-    count_rows,
-    make_rng,
-    read_column,
-    read_numbers,
-    read_weights,
-)
-from fairlearn_partial.groups.classifiers import check_classifier, class_proba
-from fairlearn_partial.groups.inference import Guessing, Inference
-from fairlearn_partial.groups.outside import Outside, align, read_outside
-from fairlearn_partial.groups.recorded import Recorded, read_recorded
-from fairlearn_partial.groups.unseen import find_unseen, with_open_intersections
+from fairlearn_partial._matrices import batches
+from fairlearn_partial._parameters import make_rng
+from fairlearn_partial._types import Floats, Mask
+from fairlearn_partial.groups.bagging import BaggedGroupClassifier
+from fairlearn_partial.groups.data import GroupData
+from fairlearn_partial.groups.diagnostics import check_estimable, check_known
+from fairlearn_partial.groups.estimator import GroupProbaEstimator
+from fairlearn_partial.groups.learners import classifier_input
+from fairlearn_partial.groups.stacking import canonical_order
+from fairlearn_partial.groups.table import GroupTable
+
+_MAX_ROWS_TO_AUDIT = 20_000
+_LEAST_GAIN = 2  # in the log likelihood of all known clusters
 
 
 @dataclass(frozen=True)
@@ -40,215 +35,124 @@ class Membership:
         The same for each member of an ensemble; without one, `proba` is the only member.
     known : ndarray of shape (n_rows,)
         Whether each row's group was recorded, in every column.
+    out_of_fold : ndarray of shape (n_known, n_groups)
+        The probabilities that the known rows would have got, had nothing been recorded of them.
     quality : dict or None
-        The group model's held-out quality, if one was fitted on known rows.
-    allowed : ndarray of shape (n_rows, n_groups)
-        Whether each group fits what is recorded of each row.
-    held_out : ndarray of shape (n_rows, n_groups) or None
-        Probabilities that the known rows can test: each has what it would have been given, had it
-        been unknown. Other rows' are `proba`, unless those are outside ones beyond such a test.
-    chance : ndarray of shape (n_rows,) or None
-        Each row's chance of being known. It, `held_out` and `repeats` are there for measuring.
-    repeats : ndarray of shape (n_rows,) or None
-        How many rows each row's person has, if oversampling has copied known rows.
-    set_aside : bool
-        Whether outside probabilities were left out of `held_out`; see `Inference.testable`.
-    unseen : Recorded or None
-        The rows, with as their groups those that the columns' types declare but no row shows.
+        The group model's out-of-fold quality, if one was fitted on known rows.
     """
 
     groups: list[Hashable]
     proba: Floats
     members: Floats
     known: Mask
+    out_of_fold: Floats
     quality: dict[str, float] | None
-    allowed: Mask
-    held_out: Floats | None = None
-    chance: Floats | None = None
-    repeats: Ints | None = None
-    set_aside: bool = False
-    unseen: Recorded | None = None
 
-    def with_unseen(self) -> "Membership":
-        """Add the unseen groups, which unknown rows may be in but are given no share of."""
-        if self.unseen is None or self.held_out is None:
-            return self
-        more = (0, 0), (0, len(self.unseen.cells))
-        proba = np.pad(self.proba, more)
-        return replace(
-            self,
-            groups=self.groups + self.unseen.names,
-            proba=proba,
-            members=proba[:, None],
-            allowed=np.hstack([self.allowed, self.unseen.allowed()]),
-            held_out=np.pad(self.held_out, more),
-        )
+    @classmethod
+    def of(cls, data: GroupData, proba: Floats, quality: dict[str, float] | None) -> "Membership":
+        """Return the membership in which the record overrules a model's probabilities."""
+        filled = condition(proba, data.recorded.allowed())
+        names, known = data.recorded.names, data.known
+        return cls(names, filled, filled[:, None], known, proba[known], quality)
 
     @property
-    def is_on_trust(self) -> bool:
-        """Whether outside probabilities are used as given, with too few known rows to mend them."""
+    def is_unvalidated(self) -> bool:
+        """Whether the user's probabilities serve as given, with no known rows to correct them."""
         return self.quality is None and not self.known.all()
 
 
-def read_membership(
-    X: Any,
-    y: Any,
-    *,
-    sensitive_features: Any,
-    group_proba: Any,
-    group_model: Any,
-    missing_values: Any,
-    sample_weight: Any,
-    random_state: Seed,
-    n_jobs: int | None,
-    strata: Ints | None = None,
-    counted: Mask | None = None,
-    ensemble: bool = False,
-    measuring: bool = False,
-    known_proba: Any = None,
-    scores: Floats | None = None,
-    guessing: Guessing = "strict",
+def estimate_membership(
+    model: GroupProbaEstimator, table: GroupTable, *, counted: Any = True, ensemble: bool = False
 ) -> Membership:
-    """Read the groups, and estimate those that are not known.
+    """Return the membership to train on, or refuse if some group cannot be estimated.
 
-    Most arguments are those of `estimate_group_proba`. `strata` numbers the sets of rows within
-    which groups will be compared, `counted` marks the rows that will be compared at all, and
-    `ensemble` asks for members. `measuring` asks for what an interval needs, including each row's
-    chance of being known, which `known_proba` may bring. For `scores` and `guessing`, see
-    `Inference`.
+    `counted` marks the rows that will be compared at all, and `ensemble` asks for members.
     """
-    n_rows = count_rows(X)
-    y = None if y is None else read_column(y, n_rows, "y")
-    weights = read_weights(sample_weight, n_rows)
-    promised = None if known_proba is None else _read_chances(known_proba, n_rows)
-    if group_model is not None:
-        check_classifier(group_model, "group_model")
-    outside = None if group_proba is None else read_outside(group_proba, n_rows)
-    if isinstance(group_model, FrozenEstimator):
-        if outside is not None:
-            raise ValueError(
-                "A frozen group_model and group_proba both bring probabilities. Pass one of them."
-            )
-        outside, group_model = _ask(group_model, X, n_rows), None
-    recorded = read_groups(sensitive_features, outside, n_rows, missing_values)
-
-    if outside is None and guessing != "strict":
-        recorded = with_open_intersections(recorded, weights)
-
-    rng = make_rng(random_state)
-    inference = Inference(
-        X,
-        y,
-        weights,
-        strata,
-        recorded,
-        outside,
-        group_model,
-        rng,
-        n_jobs,
-        scores,
-        promised,
-        guessing,
-    )
-    testable = inference.testable() if measuring else inference
-    if guessing != "strict":
-        inference = testable
-    proba, quality = inference.proba(counted)
-    spread = inference.spread() if ensemble else None
-
-    allowed, known = recorded.allowed(), recorded.group >= 0
-    filled = _restrict(proba, allowed)
-    members = filled[:, None]
-    if spread is not None:
-        # Each member departs from the calibrated probabilities as it did from the members' mean.
-        members = proba[:, None] * (spread + 1e-15) / (spread.mean(axis=1, keepdims=True) + 1e-15)
-        members = _restrict(members, allowed[:, None])
-    membership = Membership(recorded.names, filled, members, known, quality, allowed)
-    if not measuring:
+    data = table.data
+    check_estimable(data, table.y, ~data.known, counted)
+    proba = model._fit_predict(table)
+    membership = Membership.of(data, proba, model.quality_)
+    if not ensemble or (raw := _raw_members(model, table)) is None:
         return membership
-    if testable is not inference:
-        proba, _ = testable.proba(counted)
-        filled = _restrict(proba, allowed)
-    proba = proba[known]  # lets go of the rest
-    held_out, chance = _as_if_unknown(proba, filled, testable.chance(), recorded, allowed)
-    return replace(
-        membership,
-        held_out=held_out,
-        chance=chance,
-        repeats=testable.repeats(),
-        set_aside=testable.outside is not outside,
-        unseen=find_unseen(recorded, sensitive_features, missing_values)
-        if outside is None
-        else None,
-    )
+    # Each member departs from the calibrated probabilities as it did from the members' mean.
+    members = proba[:, None] * (raw + 1e-15) / (raw.mean(axis=1, keepdims=True) + 1e-15)
+    return replace(membership, members=condition(members, data.recorded.allowed()[:, None]))
 
 
-def _ask(fitted: Any, X: Any, n_rows: int) -> Outside:
-    """Return a fitted model's probabilities, as if the user had brought them."""
-    is_ensemble = hasattr(fitted, "predict_member_proba")
-    proba = fitted.predict_member_proba(X) if is_ensemble else class_proba(fitted, X)
-    return replace(read_outside(proba, n_rows), columns=np.asarray(fitted.classes_).tolist())
+def estimate_membership_to_audit(
+    model: GroupProbaEstimator, table: GroupTable, *, infer: bool
+) -> Membership:
+    """Return the membership that AIPW starts from, however few rows of a group are known.
 
-
-def read_groups(
-    sensitive_features: Any, outside: Outside | None, n_rows: int, missing_values: Any
-) -> Recorded:
-    """Settle what the groups are, and which rows are known."""
-    if sensitive_features is not None:
-        recorded = read_recorded(sensitive_features, n_rows, "sensitive_features", missing_values)
-        if outside is None:
-            return recorded
-        if any(recorded.levels):
-            return align(recorded, outside)
-    if outside is None:
-        raise ValueError(
-            "No groups were given. Pass sensitive_features, with NaN where unknown, or "
-            "group_proba to fit. fairlearn's mitigators receive neither while scikit-learn's "
-            "metadata routing is on, so leave it off for them."
-        )
-    unknown, names = np.full(n_rows, -1), outside.names
-    return Recorded(unknown[:, None], [names], np.arange(len(names))[:, None], unknown)
-
-
-def _read_chances(known_proba: Any, n_rows: int) -> Floats:
-    chances = read_numbers(known_proba, n_rows, "known_proba")
-    if chances.min() <= 0 or chances.max() > 1:
-        raise ValueError(
-            f"known_proba ranges from {chances.min():g} to {chances.max():g}. Pass each row's "
-            "chance of being known, above 0 and at most 1. Nothing can be said about rows that "
-            "had no chance, so drop them."
-        )
-    return chances
-
-
-def _as_if_unknown(
-    proba: Floats, filled: Floats, chance: Floats, recorded: Recorded, allowed: Mask
-) -> tuple[Floats, Floats]:
-    """Return `held_out` and `chance`, with known rows' columns hidden as other rows' are.
-
-    `proba` is for the known rows. Each stands only for incomplete rows whose recorded columns agree
-    with its own. If few people of one race give their sex, those who do must stand for many.
+    That is the groups' shares among the known rows of each stratum, unless the group model beats
+    their out-of-fold log likelihood. AIPW corrects either with every known row, so a sample of a
+    large group will do for the fit.
     """
-    known = recorded.group >= 0
-    if known.all() or not known.any():
-        return filled, chance
-    group, odds, shown = recorded.group[known], 1 / chance - 1, recorded.codes >= 0
-    supply = np.bincount(group, odds[known] + 1e-12, len(recorded.cells))
-    guessed, need = np.zeros((len(group), len(supply))), np.zeros(len(supply))
-    for pattern in pd.DataFrame(shown[~known]).drop_duplicates().to_numpy():
-        alike = replace(recorded, codes=np.where(pattern, recorded.cells, -1)).allowed()
-        demand = allowed[(shown == pattern).all(axis=1)].sum(axis=0) / (~known).sum() + 1e-12
-        factor = demand * supply.sum() / np.where(alike @ supply > 0, alike @ supply, supply.mean())
-        guessed += factor[group, None] * _restrict(proba, alike[group])
-        need += factor
-    held_out = filled.copy()
-    held_out[known] = guessed / need[group, None]
-    return held_out, chance if shown.shape[1] == 1 else 1 / (1 + odds * (filled @ need))
+    data, known = table.data, table.data.annotated
+    if data.known.all() or (data.external is not None and not known.any()):
+        return estimate_membership(model, table)
+    check_known(data, 0)
+    shares, log_loss = _stratum_shares(table)
+    if infer and data.is_enough.sum() >= 2:
+        proba = model._fit_predict(table, max_rows=_MAX_ROWS_TO_AUDIT)
+        gain = log_loss + np.log(proba[known, data.recorded.group[known]] + 1e-15).mean()
+        if gain * data.count(known).sum() > _LEAST_GAIN:
+            return Membership.of(data, proba, model.quality_)
+    return Membership.of(data, shares[table.strata], None)
 
 
-def _restrict(proba: Floats, allowed: Mask) -> Floats:
+def count_members(model: GroupProbaEstimator, data: GroupData) -> int:
+    """Return the size of the ensemble that `estimate_membership` would give, or a lower bound."""
+    if data.external is not None and data.external.members.shape[1] > 1:
+        return data.external.members.shape[1]
+    return getattr(_ensemble(model), "n_estimators", 1) if _can_bag(data) else 1
+
+
+def condition(proba: Floats, allowed: Mask) -> Floats:
     """Condition probabilities on what is recorded, which wins where the two conflict."""
     proba = proba * allowed
     np.copyto(proba, allowed, where=np.einsum("...k->...", proba)[..., None] == 0)
     proba /= np.einsum("...k->...", proba)[..., None]
     return proba
+
+
+def _stratum_shares(table: GroupTable) -> tuple[Floats, float]:
+    """Return the groups' shares in each stratum, and their leave-one-out log loss."""
+    data, known = table.data, table.data.annotated
+    strata, group = table.strata[known], data.recorded.group[known]
+    weights = data.weights[known] / data.weights[known].mean()
+    counts = np.zeros((table.strata.max() + 1, len(data.recorded.cells)))
+    np.add.at(counts, (strata, group), weights)
+    overall = counts.sum(axis=0) + 0.5
+    counts += overall / overall.sum()  # one more row, which may be of any group
+    totals = counts.sum(axis=1)
+    left_out = (counts[strata, group] - weights) / (totals[strata] - weights)
+    return counts / totals[:, None], -np.log(left_out).mean()
+
+
+def _raw_members(model: GroupProbaEstimator, table: GroupTable) -> Floats | None:
+    """Return an ensemble's uncalibrated probabilities: the user's, or a bagged group model's."""
+    data = table.data
+    if data.external is not None and data.external.members.shape[1] > 1:
+        return data.external.members
+    if not _can_bag(data):
+        return None
+    rng = make_rng(model.random_state)
+    design = table.encoded[1].for_classifier(model.estimator, table.X)
+    rows = np.flatnonzero(data.annotated)
+    targets = np.eye(len(data.is_enough))[data.recorded.group[rows]]
+    rows = rows[canonical_order(design.take(rows), targets, data.weights[rows], rng)]
+    bagged = GroupProbaEstimator(_ensemble(model), cv=None, random_state=rng)
+    bagged._fit_once(classifier_input(design.take(rows), []), data.take(rows))
+    parts = (classifier_input(design.take(batch), []) for batch in batches(len(data.known)))
+    return np.concatenate([bagged.model_.predict_member_proba(part) for part in parts])
+
+
+def _can_bag(data: GroupData) -> bool:
+    return not data.known.all() and len(data.is_enough) > 1 and bool(data.is_enough.all())
+
+
+def _ensemble(model: GroupProbaEstimator) -> Any:
+    if hasattr(model.estimator, "predict_member_proba"):
+        return model.estimator
+    return BaggedGroupClassifier(model.estimator, n_jobs=model.n_jobs, random_state=None)

@@ -2,16 +2,17 @@
 
 import re
 import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairlearn_partial._inputs import Ints, check_count, preview
+from fairlearn_partial._parameters import preview
+from fairlearn_partial._types import Ints
 
 MAX_GROUPS = 200
-MAX_MEMBERS = 1000
 MAX_NUMERIC_CODES = 30
 
 _NON_ANSWER = re.compile(
@@ -24,19 +25,21 @@ _NON_ANSWER = re.compile(
 _SURVEY_CODE = re.compile(r"7+|8+|9+|9+[678]")
 
 
-def check_ensemble_size(value: Any, name: str) -> int:
-    """Return a number of members, which must be within the limit."""
-    if check_count(value, name) > MAX_MEMBERS:
-        raise ValueError(f"{name} is {value}, and the limit is {MAX_MEMBERS}. Use fewer members.")
-    return int(value)
-
-
 def match_key(name: Any) -> Hashable:
-    """Return what is left of a name without its case, padding and number format."""
-    text = " ".join(unicodedata.normalize("NFKC", str(_tidy(name))).casefold().split())
+    """Return what is left of a name without its case, padding, Unicode form and number format."""
+    text = _fold(name)
     if text in ("false", "true"):
         return float(text == "true")
     return float(text) if re.fullmatch(r"-?\d{1,15}(\.\d*)?", text) else text
+
+
+def find_name(name: Any, names: list[Any]) -> int | None:
+    """Return the position of a name: as it is spelt, or else the only one with its `match_key`."""
+    if name in names:
+        return names.index(name)
+    key = match_key(name)
+    matches = [k for k, other in enumerate(names) if match_key(other) == key]
+    return matches[0] if len(matches) == 1 else None
 
 
 def join_name(parts: Sequence[Hashable]) -> Hashable:
@@ -58,8 +61,13 @@ def all_are_groups(missing_values: Any) -> bool:
     return pd.api.types.is_list_like(missing_values) and len(missing_values) == 0
 
 
-def read_names(column: pd.Series, where: str, missing_values: Any) -> tuple[Ints, list[Hashable]]:
-    """Return each row's position among the column's sorted group names, -1 where unknown."""
+def read_names(
+    column: pd.Series, where: str, missing_values: Any, *, are_groups: bool
+) -> tuple[Ints, list[Hashable]]:
+    """Return each row's position among the column's sorted names, or -1 where it is unknown.
+
+    If the values `are_groups`, and not strata, those that look like non-answers are refused.
+    """
     nested = (
         f"{where} holds lists or the like. Pass one value per cell, in as many columns as needed."
     )
@@ -67,30 +75,52 @@ def read_names(column: pd.Series, where: str, missing_values: Any) -> tuple[Ints
         codes, uniques = pd.factorize(column)
     except TypeError as error:
         raise ValueError(nested) from error
-    blank = _blank_keys(missing_values)
+    blank, as_given = _blank_keys(missing_values), all_are_groups(missing_values)
 
     # A column of ids is refused without reading all of it.
     values = uniques[: 10 * MAX_GROUPS].tolist()
     if any(isinstance(value, tuple) for value in values):
         raise ValueError(nested)
     # A nullable column can hold NaN beside its own kind of missing value.
-    names = {i: _tidy(v) for i, v in enumerate(values) if v == v and match_key(v) not in blank}
-    if not all_are_groups(missing_values):
-        _check_discrete(list(names.values()), where)
-        _check_answers(list(names.values()), where)
+    shown = [
+        i for i, value in enumerate(values) if value == value and match_key(value) not in blank
+    ]
+    counts = np.bincount(codes + 1)[1:]
+    name_of = _choose_spellings({values[i]: counts[i] for i in shown}, merge=not as_given)
+    names = sorted(set(name_of.values()), key=lambda n: (0, n) if _is_number(n) else (1, str(n)))
+    if are_groups and not as_given:
+        _check_discrete(names, where)
+        _check_answers(names, where)
     if len(uniques) > len(values) or len(names) > MAX_GROUPS:
         raise ValueError(
             f"{where} has more than {MAX_GROUPS} distinct values, which is the limit. Check that "
             "it is not an id, and merge rare values or bin a continuous column."
         )
-    _check_spellings([values[i] for i in names], where)
+    if not as_given:
+        _check_number_formats(names, where)
 
-    order = sorted(
-        names, key=lambda i: (0, names[i]) if _is_number(names[i]) else (1, str(names[i]))
-    )
     position = np.full(len(values) + 1, -1)
-    position[order] = np.arange(len(order))
-    return position[codes], [names[i] for i in order]
+    position[shown] = [names.index(name_of[values[i]]) for i in shown]
+    return position[codes], names
+
+
+def _choose_spellings(counts: dict[Any, int], *, merge: bool) -> dict[Any, Hashable]:
+    """Return the name that each value stands for, given how many rows hold each.
+
+    Texts that differ only in case, padding or Unicode form take the commonest of their spellings,
+    or without `merge` each keep their own.
+    """
+    variants = defaultdict(list)
+    for value in counts:
+        variants[_fold(value) if isinstance(value, str | bytes) else value].append(value)
+    name_of: dict[Any, Hashable] = {}
+    for alike in variants.values():
+        totals: Counter[Any] = Counter()
+        for value in alike:
+            totals[_tidy(value)] += counts[value]
+        commonest = min(totals, key=lambda name: (-totals[name], str(name)))
+        name_of |= {value: commonest if merge or len(alike) == 1 else value for value in alike}
+    return name_of
 
 
 def unused_names(declared: list[Any], names: list[Hashable], missing_values: Any) -> list[Hashable]:
@@ -106,6 +136,10 @@ def unused_names(declared: list[Any], names: list[Hashable], missing_values: Any
 def _blank_keys(missing_values: Any) -> set[Hashable]:
     listed = missing_values if pd.api.types.is_list_like(missing_values) else [missing_values]
     return {"", *(match_key(value) for value in listed if not pd.isna(value))}
+
+
+def _fold(name: Any) -> str:
+    return " ".join(unicodedata.normalize("NFKC", str(_tidy(name))).casefold().split())
 
 
 def _is_number(value: Any) -> bool:
@@ -171,12 +205,12 @@ def _check_answers(names: list[Any], where: str) -> None:
         )
 
 
-def _check_spellings(values: list[Any], where: str) -> None:
+def _check_number_formats(names: list[Any], where: str) -> None:
     seen: dict[Hashable, Any] = {}
-    for value in values:
-        first = seen.setdefault(match_key(value), value)
-        if first is not value:
+    for name in names:
+        first = seen.setdefault(match_key(name), name)
+        if first is not name:
             raise ValueError(
-                f"{where} holds {first!r} and {value!r}, which differ only in case, padding or "
-                "type. Spell each group one way, for example with .str.strip().str.lower()."
+                f"{where} holds {first!r} and {name!r}, which are one number written in two ways. "
+                "Write it in one way, or pass missing_values=[] if they are two groups."
             )

@@ -1,6 +1,7 @@
-"""Penalised softmax regression that can also pool other models' opinions."""
+"""Penalised softmax regression that can also stack other models' logits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from operator import mul
 from typing import TypeAlias
 
@@ -9,10 +10,23 @@ from scipy import sparse, special
 from scipy.linalg import get_blas_funcs
 from scipy.optimize import Bounds, minimize
 
-from fairlearn_partial._inputs import Floats
-from fairlearn_partial.groups.matrices import Matrix, column_sums
+from fairlearn_partial._matrices import column_sums
+from fairlearn_partial._types import Floats, Matrix
 
-Opinions: TypeAlias = Sequence[Floats] | Floats
+Logits: TypeAlias = Sequence[Floats] | Floats  # a matrix (n_rows, n_classes) for each base model
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """The logits ``features @ coef + intercept``, plus a weighted sum of base models' logits."""
+
+    coef: Floats
+    intercept: Floats
+    base_weights: Floats
+
+    def logits(self, features: Matrix, base_logits: Logits = ()) -> Floats:
+        """Return the logits, of shape (n_rows, n_classes)."""
+        return sum(map(mul, self.base_weights, base_logits), features @ self.coef + self.intercept)
 
 
 def fit_softmax(
@@ -20,14 +34,14 @@ def fit_softmax(
     prior_sd: Floats,
     targets: Floats,
     weights: Floats | None = None,
-    opinions: Opinions = (),
-    trust: Sequence[float] = (),
-    trust_sd: float = 1.0,
-) -> Callable[[Matrix, Opinions], Floats]:
-    """Fit ``features @ coef + intercept + pool @ opinions``, and return the function of the logits.
+    base_logits: Logits = (),
+    base_prior_mean: Sequence[float] = (),
+    base_prior_sd: float = 1.0,
+) -> Softmax:
+    """Minimise the weighted cross-entropy under independent normal priors.
 
     Unlike `LogisticRegression`, this takes soft targets, classes with no rows, a penalty for each
-    column, and opinions that keep one non-negative weight across all classes.
+    column, and base models that keep one non-negative weight across all classes.
 
     Parameters
     ----------
@@ -39,38 +53,38 @@ def fit_softmax(
         Rows sum to one.
     weights : ndarray of shape (n_rows,) or None
         The weight of each row.
-    opinions : list of ndarray of shape (n_rows, n_classes)
-        Logits from elsewhere.
-    trust : list of float
-        The prior mean of each opinion's weight.
-    trust_sd : float
-        The prior standard deviation of each opinion's weight.
+    base_logits : list of ndarray of shape (n_rows, n_classes)
+        The logits of each base model.
+    base_prior_mean : list of float
+        The prior mean of each base model's weight.
+    base_prior_sd : float
+        The prior standard deviation of those weights.
     """
-    n_pooled, (n_rows, n_classes) = len(opinions), targets.shape
+    n_base, (n_rows, n_classes) = len(base_logits), targets.shape
     weights = np.ones(n_rows) if weights is None else weights
     # Classes run along the first axis, where numpy reduces a short one fastest.
-    votes = np.array([opinion.T for opinion in opinions]).reshape(n_pooled, n_classes, n_rows)
-    votes -= votes.mean(axis=1, keepdims=True)
+    base = np.array([logits.T for logits in base_logits]).reshape(n_base, n_classes, n_rows)
+    base -= base.mean(axis=1, keepdims=True)
     wanted = np.ascontiguousarray(targets.T) * weights
     features = features if sparse.issparse(features) else np.ascontiguousarray(features)
     transposed = features.T
 
-    start = np.r_[trust, np.zeros(len(prior_sd) * n_classes)]
-    precision = np.r_[np.full(n_pooled, trust_sd), np.repeat(prior_sd, n_classes)] ** -2.0
+    start = np.r_[base_prior_mean, np.zeros(len(prior_sd) * n_classes)]
+    precision = np.r_[np.full(n_base, base_prior_sd), np.repeat(prior_sd, n_classes)] ** -2.0
     by_column = np.r_[column_sums(features, lambda block: block**2), n_rows]
-    squares = np.r_[(votes**2).sum(axis=(1, 2)), np.repeat(by_column, n_classes)]
+    squares = np.r_[(base**2).sum(axis=(1, 2)), np.repeat(by_column, n_classes)]
     step = (0.25 / n_classes * squares + precision) ** -0.5  # about one standard error
 
     def split(scaled: Floats) -> tuple[Floats, Floats, Floats]:
         values = start + step * scaled
-        coef = values[n_pooled:].reshape(-1, n_classes)
-        return values[:n_pooled], coef[:-1].astype(features.dtype), coef[-1]
+        coef = values[n_base:].reshape(-1, n_classes)
+        return coef[:-1].astype(features.dtype), coef[-1], values[:n_base]
 
     def objective(scaled: Floats) -> tuple[float, Floats]:
-        pool, coef, intercept = split(scaled)
+        coef, intercept, base_weights = split(scaled)
         logits = np.add(_product(features, coef).T, intercept[:, None], order="C")
-        if n_pooled:
-            logits += np.einsum("j,jkn->kn", pool, votes)
+        if n_base:
+            logits += np.einsum("j,jkn->kn", base_weights, base)
         logits -= logits.max(axis=0)
         residual = np.exp(logits)
         total = residual.sum(axis=0)
@@ -78,23 +92,22 @@ def fit_softmax(
         residual -= wanted
         shift = step * scaled
         loss = (weights * np.log(total)).sum() - np.einsum("kn,kn->", wanted, logits)
-        by_pool = np.einsum("jkn,kn->j", votes, residual)
+        by_base = np.einsum("jkn,kn->j", base, residual)
         by_coef = _product(transposed, residual.T.astype(features.dtype, copy=False))
-        gradient = np.concatenate([by_pool, by_coef.ravel(), residual.sum(axis=1)])
+        gradient = np.concatenate([by_base, by_coef.ravel(), residual.sum(axis=1)])
         return loss + (precision * shift**2).sum() / 2, step * (gradient + precision * shift)
 
-    lowest = np.r_[-start[:n_pooled] / step[:n_pooled], np.full(len(step) - n_pooled, -np.inf)]
+    lowest = np.r_[-start[:n_base] / step[:n_base], np.full(len(step) - n_base, -np.inf)]
     result = minimize(
         objective,
         np.zeros(len(step)),
         jac=True,
         method="L-BFGS-B",
-        bounds=Bounds(lowest, np.inf) if n_pooled else None,
+        bounds=Bounds(lowest, np.inf) if n_base else None,
         # A hundredth of a standard error, but no finer than it would be with 1,000 rows.
         options={"gtol": 0.01 * max(1, np.sqrt(n_rows / 1000)), "maxiter": 300},
     )
-    pool, coef, intercept = split(result.x)
-    return lambda features, opinions: sum(map(mul, pool, opinions), features @ coef + intercept)
+    return Softmax(*split(result.x))
 
 
 def softmax(logits: Floats) -> Floats:

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 from inspect import Parameter, signature
+from itertools import takewhile
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
-from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import PredefinedSplit
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import get_tags
 
-from fairlearn_partial._inputs import Ints, as_frame, count_rows
-from fairlearn_partial.groups.classifiers import class_proba, take_rows
+from fairlearn_partial._estimator_utils import class_proba, deciders, last_step
+from fairlearn_partial._tables import count_rows, reorder_column, take_rows
+from fairlearn_partial._types import Ints
 
 _PROBE_ROWS = 300
 _MAX_PROBED_COLUMNS = 1_000
@@ -28,31 +28,15 @@ def split_pipeline(model: Any, *, cross_fits: bool) -> tuple[list[Any], Any]:
     A transformer that learns from y can overfit, so it stays with the rest. A TargetEncoder need
     not, if it `cross_fits` the rows in folds of its own that keep no copy of them.
     """
-    steps = []
-    while type(model) is Pipeline:  # a subclass may do more, such as drop rows
-        steps += [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
-        model = model[-1]
+    pipelines = takewhile(lambda part: type(part) is Pipeline, deciders(model))
+    steps = [step for part in pipelines for _, step in part.steps[:-1]]
+    steps = [step for step in steps if step not in (None, "passthrough")]
+    model = last_step(model, subclasses=False)[1]
     for i, step in enumerate(steps):
         parts = [p for p in _parts(step) if not (cross_fits and isinstance(p, TargetEncoder))]
         if any(map(_may_learn_from_y, parts)):
             return steps[:i], chain([*steps[i:], model])
     return steps, model
-
-
-def deciders(model: Any) -> list[Any]:
-    """Return a classifier and, in turn, each inside it that makes its decisions for it."""
-    if isinstance(model, Pipeline):
-        return [model, *deciders(model.steps[-1][1])]
-    if isinstance(model, FrozenEstimator):
-        return [model, *deciders(model.estimator)]
-    if is_search(model):
-        return [model, *deciders(getattr(model, "best_estimator_", model.estimator))]
-    return [model]
-
-
-def is_search(model: Any) -> bool:
-    """Return whether a model tunes the parameters of another."""
-    return {"estimator", "cv", "refit"} <= vars(model).keys() and not hasattr(model, "thresholds")
 
 
 def needs_codes(model: Any) -> bool:
@@ -86,18 +70,10 @@ def heeded_columns(model: Any, X: Any) -> Ints | None:
     if sparse.issparse(rows):
         columns = np.argsort(-np.bincount(rows.indices, minlength=len(columns)), kind="stable")
     columns, before = np.sort(columns[:_MAX_PROBED_COLUMNS]), class_proba(model, rows)
-    moved = [abs(class_proba(model, _reversed(rows, j)) - before).max() for j in columns.tolist()]
+    shuffled = (reorder_column(rows, j, np.arange(_PROBE_ROWS)[::-1]) for j in columns.tolist())
+    moved = [abs(class_proba(model, table) - before).max() for table in shuffled]
     columns = columns[np.array(moved) > 1e-9]
     return None if len(columns) == rows.shape[1] else columns
-
-
-def take_columns(X: Any, columns: Ints | None) -> Any:
-    """Return columns of any X by position, or all for None."""
-    if columns is None:
-        return X
-    if sparse.issparse(X):
-        return X.tocsr()[:, columns]
-    return X[:, columns] if isinstance(X, np.ndarray) else as_frame(X, "X").iloc[:, columns]
 
 
 def _parts(model: Any) -> Iterator[Any]:
@@ -125,16 +101,3 @@ def _may_learn_from_y(part: Any) -> bool:
 
 def _may_drop_columns(part: Any) -> bool:
     return hasattr(part, "transform") or _library(part) not in _PLAIN_LIBRARIES
-
-
-def _reversed(X: Any, column: int) -> Any:
-    """Return X with one column upside down."""
-    if sparse.issparse(X):
-        only = sparse.diags_array(np.arange(X.shape[1]) == column, dtype=X.dtype)
-        return X - X @ only + X[::-1] @ only
-    if isinstance(X, np.ndarray):
-        X = X.copy()
-        X[:, column] = X[::-1, column]
-        return X
-    frame = nw.from_native(X, eager_only=True)
-    return frame.with_columns(frame[:, column][::-1]).to_native()

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fairlearn_partial._inputs import Floats, Ints
-from fairlearn_partial.auditing.evidence import Evidence
-from fairlearn_partial.auditing.intervals import Estimate, largest_gap, smallest_ratio
+from fairlearn_partial._statistics import STATISTICS
+from fairlearn_partial._types import Floats, Ints
+from fairlearn_partial.inference.intervals import Estimate, estimate_gap, estimate_min_ratio
+from fairlearn_partial.inference.means import GroupMeanEstimator
 from fairlearn_partial.mitigation.learner import Fit
 from fairlearn_partial.mitigation.rule import log_odds, transform
 from fairlearn_partial.mitigation.solver import Answer, Solver
@@ -27,7 +28,7 @@ class Assessor:
 
     solver: Solver
     task: Task
-    evidence: Evidence
+    estimator: GroupMeanEstimator
     quality: dict[str, float] | None
     held_out: bool
     level: float
@@ -54,24 +55,24 @@ class Assessor:
 
         With no known row, each is the worse of the weighted and the linear estimate.
         """
-        rates = self.solver.goal.rates(self.task, self.evidence, decisions)
-        gap = max((largest_gap(parts, self.level) for parts in rates), key=attrgetter("value"))
-        ratio = min((smallest_ratio(parts, self.level) for parts in rates), key=attrgetter("value"))
+        rates = self.solver.goal.rates(self.task, self.estimator, decisions)
+        gap = max((estimate_gap(parts, self.level) for parts in rates), key=attrgetter("value"))
+        ratio = min(
+            (estimate_min_ratio(parts, self.level) for parts in rates), key=attrgetter("value")
+        )
         if len(self.task.classes) == 2:
-            if not self.task.is_sided and self.solver.goal.notion.averages == "prediction":
+            if not self.task.is_sided and self.solver.goal.notion.is_about_selection:
                 ratio = replace(ratio, value=np.nan, low=np.nan, high=np.nan, reason=_NO_SIDE)
             return gap, ratio
         # Each row takes part in a comparison for every class, and would be counted as often.
-        known = self.evidence.known
+        known = self.estimator.known
         counts: dict[str, Any] = {"n_known": int(known.sum()), "n_unknown": int((~known).sum())}
         return replace(gap, **counts), replace(ratio, **counts)
 
     def accuracy(self, decisions: Ints) -> Estimate:
         """Return the accuracy with its interval, as the rate of one group that holds everybody."""
-        ones, right = np.ones((len(decisions), 1)), 1 * (decisions == self.task.y)
-        known = np.ones(len(decisions), dtype=bool)
-        everybody = Evidence(["all"], ones, ones, known, ones[:, 0], self.task.weights)
-        return everybody.rates(1.0 * right, known, right).of(0, self.level)
+        terms = STATISTICS["accuracy"].terms(self.task.y, decisions)
+        return self.estimator.pooled().estimate(terms, terms.values.astype(int)).of(0, self.level)
 
     @cached_property
     def _features(self) -> Any:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairlearn_partial._inputs import Floats
+from fairlearn_partial._types import Floats
 from fairlearn_partial.mitigation.problem import Problem
 
 _MIN_SAMPLE_ROWS = 10_000

@@ -2,14 +2,31 @@
 
 import numpy as np
 
-from fairlearn_partial._inputs import Ints
-from fairlearn_partial.auditing.intervals import Estimate
+from fairlearn_partial._types import Ints
+from fairlearn_partial.inference.intervals import Estimate
 from fairlearn_partial.mitigation.assessment import Assessor
 from fairlearn_partial.mitigation.goal import Goal
 from fairlearn_partial.mitigation.solver import Answer
 
 _SHARES_OF_THE_BOUND = np.linspace(0.1, 1, 10).tolist()
 _TRIVIAL = 0.05  # of the rows to which the plain fit does not give its commonest class
+
+
+class CertificationError(ValueError):
+    """Raised by `FairClassifier.fit` when the known rows cannot certify any useful model.
+
+    Examples
+    --------
+    >>> import fairlearn_partial as fp
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> data = fp.datasets.make_grouped(500, random_state=0)
+    >>> fair = fp.FairClassifier(LogisticRegression(), max_gap=0.01, confidence_level=0.95)
+    >>> try:
+    ...     fair.fit(data.X, data.y, sensitive_features=data.sensitive_features)
+    ... except fp.CertificationError:
+    ...     print("More known rows are needed.")
+    More known rows are needed.
+    """
 
 
 def certify(assessor: Assessor, best: Answer) -> Answer:
@@ -19,7 +36,7 @@ def certify(assessor: Assessor, best: Answer) -> Answer:
     without the held-out rows, so each test may spend the whole chance of error.
     """
     solver, goal, certified = assessor.solver, assessor.solver.goal, None
-    if not assessor.evidence.checked:
+    if not assessor.estimator.has_known:
         raise ValueError(
             "confidence_level needs known rows, since nothing else can check group_proba. Pass "
             "sensitive_features too, or confidence_level=None."
@@ -35,7 +52,7 @@ def certify(assessor: Assessor, best: Answer) -> Answer:
         if _minority(decisions) > least:
             certified = answer
     if certified is None:
-        raise ValueError(
+        raise CertificationError(
             "No model but one that gives nearly everybody the same decision can be certified. "
             + _remedy(assessor, *assessor.disparity(assessor.decisions(best)))
         )
@@ -60,7 +77,7 @@ def _remedy(assessor: Assessor, gap: Estimate, ratio: Estimate) -> str:
         return (
             f"Among the rows held out to check it, {gap.reason}. Record more known rows of those."
         )
-    goal, n_known = assessor.solver.goal, 2 * assessor.evidence.known.sum()
+    goal, n_known = assessor.solver.goal, 2 * assessor.estimator.known.sum()
     margin = _room_used(goal, gap.high, ratio.low) - _room_used(goal, gap.value, ratio.value)
     # The bound must hold the interval's margin, and the errors of training and of the estimate.
     more = n_known * max((2.5 * np.fmax.reduce(margin, initial=0)) ** 2 - 1, 0.5)

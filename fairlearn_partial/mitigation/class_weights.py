@@ -8,8 +8,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils import compute_class_weight
 
-from fairlearn_partial._inputs import Floats, check_number
-from fairlearn_partial.mitigation.anatomy import deciders, is_search
+from fairlearn_partial._estimator_utils import deciders, is_search
+from fairlearn_partial._parameters import check_number
+from fairlearn_partial._types import Floats
 
 _UNWEIGHTED = {"class_weight": None, "scale_pos_weight": 1, "is_unbalance": False}
 _BALANCED = "balanced", "balanced_subsample", True

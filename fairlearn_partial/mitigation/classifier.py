@@ -11,7 +11,8 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairlearn_partial._fitting import Classifier, check_column_order, fresh_fit
-from fairlearn_partial._inputs import Floats, Seed
+from fairlearn_partial._format import Versioned
+from fairlearn_partial._types import Floats, Seed
 from fairlearn_partial.mitigation.assessment import Assessor
 from fairlearn_partial.mitigation.certification import certify
 from fairlearn_partial.mitigation.rule import decide, to_proba
@@ -20,7 +21,7 @@ from fairlearn_partial.mitigation.solver import Answer
 from fairlearn_partial.mitigation.training import train
 
 
-class FairClassifier(MetaEstimatorMixin, Classifier, BaseEstimator):
+class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
     """The most accurate version of a classifier whose gap between the true groups is small.
 
     Groups are needed in `fit`, for some rows or as probabilities, and never afterwards. Decisions
@@ -43,7 +44,8 @@ class FairClassifier(MetaEstimatorMixin, Classifier, BaseEstimator):
         The reduction refits the learner to favour fair decisions. Post-processing only corrects
         one fit, and also takes more than two classes.
     confidence_level : float, default=None
-        Certifies the true gap at this level, on a held-out half of the rows, or raises.
+        Certifies the true gap at this level, on a held-out half of the rows, or raises a
+        `CertificationError`.
     costs : dict, default=None
         The costs of the two errors, as in ``{"fp": 1, "fn": 3}``. By default, the learner's
         class weights.
@@ -101,7 +103,7 @@ class FairClassifier(MetaEstimatorMixin, Classifier, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar = dict.fromkeys(
-        ["sensitive_features", "group_proba", "control_features"], True
+        ["sensitive_features", "group_proba", "control_features", "clusters"], True
     )
 
     def __init__(
@@ -147,6 +149,7 @@ class FairClassifier(MetaEstimatorMixin, Classifier, BaseEstimator):
         sensitive_features: Any = None,
         group_proba: Any = None,
         control_features: Any = None,
+        clusters: Any = None,
         sample_weight: Any = None,
     ) -> Self:
         """Fit the learner, and find the most accurate decisions within the bounds.
@@ -161,6 +164,9 @@ class FairClassifier(MetaEstimatorMixin, Classifier, BaseEstimator):
             The groups, as in `estimate_group_proba`. At least one is needed.
         control_features : array-like of shape (n_rows,) or (n_rows, n_columns), default=None
             Groups are compared only among rows that agree in these.
+        clusters : array-like of shape (n_rows,), default=None
+            Rows with one value belong together, such as a person's visits or an oversampled row's
+            copies. They share folds, and count once in the intervals.
         sample_weight : array-like of shape (n_rows,), default=None
             Weights each row in the learner, the group rates and the accuracy.
 
@@ -179,6 +185,7 @@ class FairClassifier(MetaEstimatorMixin, Classifier, BaseEstimator):
                 sensitive_features=sensitive_features,
                 group_proba=group_proba,
                 control_features=control_features,
+                clusters=clusters,
                 sample_weight=sample_weight,
             )
             if level is None:
@@ -210,9 +217,10 @@ class FairClassifier(MetaEstimatorMixin, Classifier, BaseEstimator):
         self.accuracy_ = task.accuracy(decisions)
         self.unconstrained_gap_, plain_accuracy = assessor.baseline
         self.accuracy_given_up_ = plain_accuracy - self.accuracy_
-        self.classes_, self.groups_ = task.classes, assessor.evidence.groups
+        self.classes_, self.groups_ = task.classes, assessor.estimator.groups
         self.group_quality_, self.n_fits_ = assessor.quality, solver.learner.n_fits
         self.rule_ = solver.rule(answer)
+        task.group_columns.refuse_if_read(self.rule_.margins)
         return self
 
     def predict(self, X: Any) -> Any:

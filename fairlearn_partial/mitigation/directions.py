@@ -8,18 +8,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from fairlearn_partial._inputs import Floats, Ints, count_rows
-from fairlearn_partial.groups.classifiers import take_rows
-from fairlearn_partial.groups.features import FeatureEncoder, Matrix
-from fairlearn_partial.mitigation.anatomy import take_columns
+from fairlearn_partial._clusters import cluster_sizes, is_clustered
+from fairlearn_partial._encoding import FeatureEncoder
+from fairlearn_partial._split import make_folds
+from fairlearn_partial._tables import count_rows, take_columns, take_rows
+from fairlearn_partial._types import Floats, Ints, Matrix
 
 _FITTED_ROWS = 50_000
 _BATCH_ROWS = 10_000
 _ENCODER_ROWS = 5_000
 _MAX_COLUMNS = 1_000
+_N_FOLDS = 10
 _LEAST_PENALTY = 3.0
 _ROWS_PER_DEGREE_OF_FREEDOM = 50
 _TOLERATED_OPTIMISM = 0.04  # as a share of the covariance with the groups
@@ -51,11 +54,13 @@ def fit_directions(
     proba: Floats,
     events: Ints,
     weights: Floats,
+    units: Ints,
     rng: np.random.Generator,
 ) -> tuple[LinearScores, Floats, Floats | None]:
     """Regress on some columns of X how much likelier than usual each group is, within each event.
 
-    Also returns the scores of X and, if they overfit, each row's score as if it had been left out.
+    Also returns the scores of X and, if they overfit, each row's score as if it had been left out,
+    together with the rows that share its number in `units`.
     """
     rows = rng.permutation(np.flatnonzero(weights > 0))[:_FITTED_ROWS]
     encoder, read = FeatureEncoder(), take_columns(X, columns)
@@ -73,13 +78,21 @@ def fit_directions(
     used: slice | Ints = slice(None)
     if features.shape[1] > _MAX_COLUMNS:
         used = np.argsort(-(features != 0).sum(axis=0), kind="stable")[:_MAX_COLUMNS]
-    coef[used], leverage = _ridge(features[:, used], targets, weights)
+    units = pd.factorize(units[rows])[0]
+    n_units = len(rows) / cluster_sizes(units).mean()
+    coef[used], leverage = _ridge(features[:, used], targets, weights, n_units)
     linear, fitted = LinearScores(columns, encoder, coef), features @ coef
     scores = fitted.T if len(rows) == count_rows(X) else linear.scores(X)
     if leverage is None:
         return linear, scores, None
     residuals = targets - fitted + np.average(fitted, axis=0, weights=weights)
     own = residuals * (leverage / (1 - leverage))[:, None]
+    if is_clustered(units):  # which the formula for leaving one row out does not allow for
+        fold = make_folds(0 * units, units, _N_FOLDS, rng)
+        for test in fold == np.unique(fold)[:, None]:
+            train = ~test
+            slopes = _ridge(features[train][:, used], targets[train], weights[train], n_units)[0]
+            own[test] = fitted[test] - features[test][:, used] @ slopes
     optimism, covariance = (weights @ (part * targets).sum(axis=1) for part in (own, fitted))
     if optimism <= _TOLERATED_OPTIMISM * covariance:
         return linear, scores, None
@@ -88,21 +101,23 @@ def fit_directions(
     return linear, scores, left_out
 
 
-def _ridge(features: Matrix, targets: Floats, weights: Floats) -> tuple[Floats, Floats | None]:
+def _ridge(
+    features: Matrix, targets: Floats, weights: Floats, n_units: float
+) -> tuple[Floats, Floats | None]:
     """Return the slopes for centred targets, and the rows' leverages unless they are negligible."""
     weighted = features.T * weights
     squares, sums = weighted @ features, weighted.sum(axis=1)
     squares = squares.toarray() if sparse.issparse(squares) else squares
     variances, axes = np.linalg.eigh(squares - np.outer(sums, sums) / weights.sum())
     penalty = _LEAST_PENALTY
-    most = len(weights) / _ROWS_PER_DEGREE_OF_FREEDOM
+    most = n_units / _ROWS_PER_DEGREE_OF_FREEDOM
     while (freedom := (variances / (variances + penalty)).sum()) > most:
         penalty *= 2
     root = axes / np.sqrt(variances + penalty)
     parts = root.T @ (weighted @ targets)
     slopes, explained = root @ parts, (parts**2).sum()
     # Where X says little of the targets, as of a surname's probabilities, even few columns overfit.
-    by_chance = freedom * (weights @ (targets**2).sum(axis=1) - explained) / weights.sum()
+    by_chance = freedom * (weights @ (targets**2).sum(axis=1) - explained) / n_units
     if penalty == _LEAST_PENALTY and by_chance <= _NEGLIGIBLE_CHANCE * explained:
         return slopes, None
     centre = sums / weights.sum() @ root

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from fairlearn_partial._inputs import Ints, check_count, check_number
+from fairlearn_partial._format import Versioned
+from fairlearn_partial._parameters import check_count, check_number
 from fairlearn_partial._plotting import axes
-from fairlearn_partial.auditing.intervals import Estimate
+from fairlearn_partial._types import Ints
+from fairlearn_partial.inference.intervals import Estimate
 from fairlearn_partial.mitigation.assessment import Assessor
 from fairlearn_partial.mitigation.classifier import FairClassifier
 from fairlearn_partial.mitigation.settings import read_goal, read_task
@@ -20,7 +22,7 @@ _CUTOFF_RATES = np.r_[0.01, 0.025, np.linspace(0.05, 0.95, 19), 0.975, 0.99]
 
 
 @dataclass(frozen=True, repr=False)
-class Frontier:
+class Frontier(Versioned):
     """What `fairness_frontier` found.
 
     Attributes
@@ -100,6 +102,7 @@ def fairness_frontier(
     sensitive_features: Any = None,
     group_proba: Any = None,
     control_features: Any = None,
+    clusters: Any = None,
     sample_weight: Any = None,
     constraints: Any = "demographic_parity",
     n_points: int = 20,
@@ -117,7 +120,7 @@ def fairness_frontier(
     ----------
     estimator, constraints : object
         As in `FairClassifier`.
-    X, y, sensitive_features, group_proba, control_features, sample_weight : array-like
+    X, y, sensitive_features, group_proba, control_features, clusters, sample_weight : array-like
         As in `FairClassifier.fit`.
     n_points : int, default=20
         The number of models.
@@ -164,6 +167,7 @@ def fairness_frontier(
         sensitive_features=sensitive_features,
         group_proba=group_proba,
         control_features=control_features,
+        clusters=clusters,
         sample_weight=sample_weight,
     )
     assessor, best = train(template, task, goal, test_size, level)

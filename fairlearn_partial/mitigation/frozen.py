@@ -9,8 +9,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
 
-from fairlearn_partial._inputs import Floats, Ints
-from fairlearn_partial.mitigation.anatomy import deciders
+from fairlearn_partial._estimator_utils import deciders
+from fairlearn_partial._types import Floats, Ints
 from fairlearn_partial.mitigation.rule import constant_error, decide, squared_errors, to_proba
 
 _COUNTERS = DecisionTreeClassifier, KNeighborsClassifier

@@ -7,20 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from fairlearn_partial._inputs import Floats, Ints, Mask
-from fairlearn_partial.auditing.evidence import Evidence
-from fairlearn_partial.auditing.intervals import Rates
-from fairlearn_partial.auditing.proxies import linear_shares
-from fairlearn_partial.constraints.attenuation import TOO_ALIKE
-from fairlearn_partial.groups.membership import Membership
+from fairlearn_partial._statistics import GroupMeans, Notion, Terms
+from fairlearn_partial._types import Floats, Ints, Mask
+from fairlearn_partial.groups.diagnostics import check_two_groups
+from fairlearn_partial.groups.membership import Membership, count_members
+from fairlearn_partial.inference.intervals import GroupEstimates
+from fairlearn_partial.inference.means import GroupMeanEstimator
+from fairlearn_partial.inference.proxy import UNINFORMATIVE, stable_linear_shares
 from fairlearn_partial.mitigation.problem import Block, Problem
 from fairlearn_partial.mitigation.task import Task
-from fairlearn_partial.notions import GroupRates, Notion
 
 MAX_RATES = 400
 MAX_LIMITS = 5_000
 _SELECTION_TOLERANCE = 0.002
-_MIN_EFFECTIVE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Goal:
         has_ratio = self.min_ratio is not None or (self.to_overall or (1,))[0] != 1
         return (
             self.notion.is_symmetric
-            and not (has_ratio and self.notion.averages == "prediction")
+            and not (has_ratio and self.notion.is_about_selection)
             and len(set(self.costs or ())) < 2
             and self.selection_rate is None
         )
@@ -67,26 +66,32 @@ class Goal:
             min_ratio=None if self.min_ratio is None else 1 - share * (1 - self.min_ratio),
         )
 
-    def comparisons(self, task: Task) -> Iterator[tuple[Mask, Floats]]:
-        """Yield the rows among which groups are compared, and the table that is averaged there."""
-        order, same = task.positive_last, np.eye(len(task.classes))
-        predicted, counted = self.notion.comparisons(len(order))
-        for e, labels in enumerate(counted[order].T):
-            table = 1 - same if predicted is None else _decides(order[predicted[e]], len(order))
-            for stratum in np.unique(task.strata):
-                yield labels[task.y] & (task.strata == stratum), table
+    def comparisons(self, task: Task) -> Iterator[tuple[Floats, Mask]]:
+        """Yield each table that is averaged, and the rows among which groups are compared."""
+        n_classes, positive = len(task.classes), task.positive_last[-1]
+        return self.notion.comparisons(task.y, task.groups.strata, n_classes, positive)
 
-    def rates(self, task: Task, evidence: Evidence, decisions: Ints) -> list[list[Rates]]:
+    def rates(
+        self, task: Task, estimator: GroupMeanEstimator, decisions: Ints
+    ) -> list[list[GroupEstimates]]:
         """Estimate the true group rates in each comparison; with no known row, in both ways."""
-        outcomes, plain, linear = task.y * len(task.classes) + decisions, [], []
-        for rows, table in self.comparisons(task):
-            values = table.take(outcomes)
-            plain.append(rates := evidence.rates(values, rows, outcomes))
-            if not evidence.checked:
-                shares = _steady_linear_shares(evidence.proba, task.weights, rows)
-                [means] = GroupRates(shares, task.weights, rows - 1, 1).means(values).clip(0, 1)
-                linear.append(replace(rates, value=np.where(np.isnan(rates.value), np.nan, means)))
-        return [plain, linear] if linear else [plain]
+        cells = task.y * len(task.classes) + decisions
+        terms = [Terms(table.take(cells), rows) for table, rows in self.comparisons(task)]
+        ways = [None] if estimator.has_known else [None, stable_linear_shares]
+        return [[estimator.estimate(t, cells, linear=way) for t in terms] for way in ways]
+
+    def check_size(self, task: Task) -> None:
+        """Refuse a goal with too many rates, by what is clear before any model is fitted."""
+        data = task.groups.data
+        possible = data.recorded.allowed() & (task.weights > 0)[:, None]
+        n_members = 1
+        if data.external is not None and not data.can_recalibrate:
+            possible &= (data.external.mean > 0) | (data.known | ~data.external.given)[:, None]
+            n_members += not data.known.all()  # for the linear estimate
+        if task.ensemble and not data.known.all():
+            n_members += count_members(task.group_model, data) - 1
+        sizes = [possible[rows].any(axis=0).sum() for _, rows in self.comparisons(task)]
+        check_rates([size + (self.to_overall is not None) for size in sizes if size] * n_members)
 
     def cost_table(self, task: Task) -> Floats:
         """Return the cost of each label and decision, scaled so that errors average 1."""
@@ -100,32 +105,23 @@ class Goal:
 
         Everybody's rate comes last in each set.
         """
-        if len(membership.groups) < 2:
-            raise ValueError(
-                f"All rows are in one group, {membership.groups[0]!r}, so there is no gap. "
-                "Pass rows of two groups or more."
-            )
+        check_two_groups(membership.groups)
         n_rows = len(task.y)
-        everybody = GroupRates(np.ones((n_rows, 1)), task.weights, np.zeros(n_rows, int), 1)
+        everybody = GroupMeans(np.ones((n_rows, 1)), task.weights, np.zeros(n_rows, int), 1)
         blocks, sets = [Block(everybody, self.cost_table(task))], []
         if self.selection_rate is not None:
             blocks.append(Block(everybody, _decides(task.positive_last[-1], 2)))
         position = len(blocks)
-        for rows, table in self.comparisons(task):
+        for table, rows in self.comparisons(task):
             if not task.weights[rows].any():
                 continue
             for shares in _readings(membership, task.weights, rows):
                 if self.to_overall is not None:
                     shares = np.c_[shares, np.ones(n_rows)]
-                blocks.append(Block(GroupRates(shares, task.weights, rows - 1, 1), table))
+                blocks.append(Block(GroupMeans(shares, task.weights, rows - 1, 1), table))
                 sets.append(list(range(position, position + len(blocks[-1].filled))))
                 position += len(sets[-1])
-                if position > MAX_RATES or sum(len(s) ** 2 for s in sets) > MAX_LIMITS:
-                    raise ValueError(
-                        f"The constraint has more than {MAX_RATES} rates or {MAX_LIMITS} pairs of "
-                        "rates, counting all groups, classes, control strata and ensemble members. "
-                        "Merge small groups, or pass fewer of the others."
-                    )
+                check_rates([len(rates) for rates in sets])
         if not sets:
             raise ValueError(
                 "No row with any weight has the label that the constraint compares. Check y, "
@@ -154,6 +150,16 @@ class Goal:
         return Problem(y, blocks, np.reshape(limits, (-1, len(unit))), np.array(bounds))
 
 
+def check_rates(sizes: list[int]) -> None:
+    """Refuse sets of group rates of these sizes, if they are more than the search can hold."""
+    if sum(sizes) > MAX_RATES or sum(size**2 for size in sizes) > MAX_LIMITS:
+        raise ValueError(
+            f"The constraint has more than {MAX_RATES} rates or {MAX_LIMITS} pairs of rates, "
+            "counting all groups, classes, control strata and ensemble members. Merge small "
+            "groups, or pass fewer of the others."
+        )
+
+
 def _decides(decision: int, n_classes: int) -> Floats:
     """Return the table whose mean is the share of rows with a decision."""
     return np.eye(n_classes)[np.full(n_classes, decision)]
@@ -162,26 +168,9 @@ def _decides(decision: int, n_classes: int) -> Floats:
 def _readings(membership: Membership, weights: Floats, rows: Mask) -> Iterator[Floats]:
     """Yield each set of group shares under which the bounds must hold."""
     yield from membership.members.swapaxes(0, 1)
-    if membership.is_on_trust:
+    if membership.is_unvalidated:
         # Weighting by unchecked probabilities understates a gap, and regressing overstates it.
-        shares = _steady_linear_shares(membership.proba, weights, rows)
+        shares = stable_linear_shares(membership.proba, weights * rows)
         if np.isnan(shares).any() or np.ptp(membership.proba[rows], axis=0).max() < 1e-9:
-            raise ValueError(TOO_ALIKE)
+            raise ValueError(UNINFORMATIVE)
         yield shares
-
-
-def _steady_linear_shares(proba: Floats, weights: Floats, rows: Mask) -> Floats:
-    """Return the shares of the linear estimate, but for groups in which it is mostly noise.
-
-    Such a group is regressed against all others together. If that is noise too, and two other
-    groups can be compared, it keeps its weighted estimate.
-    """
-
-    def is_noise(shares: Floats) -> Mask:
-        return (weights @ shares) ** 2 < _MIN_EFFECTIVE_ROWS * (weights**2 @ shares**2)
-
-    shares = linear_shares(proba, weights, rows - 1)
-    for k in np.flatnonzero(is_noise(shares)):
-        shares[:, k] = linear_shares(np.c_[proba[:, k], 1 - proba[:, k]], weights, rows - 1)[:, 0]
-    noise = is_noise(shares)
-    return np.where(noise, proba, shares) if (~noise).sum() >= 2 else shares

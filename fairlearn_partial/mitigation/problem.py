@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from fairlearn_partial._inputs import Floats, Ints
-from fairlearn_partial.notions import GroupRates
+from fairlearn_partial._statistics import GroupMeans
+from fairlearn_partial._types import Floats, Ints
 
 
 @dataclass(frozen=True)
 class Block:
     """The means of ``table[label, decision]``, in each event and group that has rows."""
 
-    rates: GroupRates
+    rates: GroupMeans
     table: Floats
 
     @cached_property

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fairlearn_partial._inputs import Floats, Ints
-from fairlearn_partial.groups.classifiers import class_proba
+from fairlearn_partial._estimator_utils import class_proba
+from fairlearn_partial._types import Floats, Ints
 from fairlearn_partial.mitigation.directions import LinearScores
 
 _SMOOTHING = 1e-3  # keeps the log odds finite, and keeps their order

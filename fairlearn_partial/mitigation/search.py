@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 from scipy.optimize import nnls
 
-from fairlearn_partial._inputs import Floats
+from fairlearn_partial._types import Floats
 from fairlearn_partial.mitigation.blurring import Blurred, Sample
 from fairlearn_partial.mitigation.problem import Problem
 from fairlearn_partial.mitigation.rule import decide

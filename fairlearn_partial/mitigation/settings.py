@@ -7,26 +7,21 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
-from fairlearn_partial._fitting import read_classes
-from fairlearn_partial._inputs import (
-    Ints,
-    check_choice,
-    check_number,
-    count_rows,
-    find_pos_label,
-    preview,
-    read_pos_label,
-    read_weights,
-)
+from fairlearn_partial._estimator_utils import check_classifier, deciders
+from fairlearn_partial._inputs import check_aligned
+from fairlearn_partial._labels import MAX_CLASSES, find_positive_of_two, read_classes
+from fairlearn_partial._parameters import check_choice, check_number, preview
+from fairlearn_partial._statistics import read_notion
+from fairlearn_partial._tables import count_rows
+from fairlearn_partial._types import Ints
 from fairlearn_partial.constraints.objective import read_costs
-from fairlearn_partial.constraints.parity import SoftParity, read_strata
-from fairlearn_partial.groups.classifiers import check_classifier
-from fairlearn_partial.groups.clues import MAX_CLASSES
-from fairlearn_partial.mitigation.anatomy import deciders, has_fixed_splits
+from fairlearn_partial.constraints.parity import SoftParity
+from fairlearn_partial.groups.reading import make_group_model, read_group_table
+from fairlearn_partial.groups.sensitive import read_strata
+from fairlearn_partial.mitigation.anatomy import has_fixed_splits
 from fairlearn_partial.mitigation.class_weights import hides_costs, read_class_weights
 from fairlearn_partial.mitigation.goal import Goal
 from fairlearn_partial.mitigation.task import Task
-from fairlearn_partial.notions import read_notion
 
 _DEFAULT_GAP = 0.01
 
@@ -79,54 +74,42 @@ def read_folds(model: Any) -> int | None:
 
 
 def read_task(
-    model: Any,
-    goal: Goal,
-    X: Any,
-    y: Any,
-    *,
-    sensitive_features: Any,
-    group_proba: Any,
-    control_features: Any,
-    sample_weight: Any,
+    model: Any, goal: Goal, X: Any, y: Any, *, control_features: Any, **rows: Any
 ) -> Task:
-    """Return the rows that a FairClassifier is given."""
+    """Return the rows that a FairClassifier is given. `rows` go to `read_group_table`."""
     _check_learner(model, goal)
+    check_aligned(X=X, y=y, control_features=control_features, **rows)
     frozen = isinstance(model.estimator, FrozenEstimator)
     [X] = indexable(X)
     n_rows = count_rows(X)
     classes, y = read_classes(y, n_rows)
     if frozen:
         classes, y = _as_predicted(classes, y, np.asarray(model.estimator.classes_))
-    weights = read_weights(sample_weight, n_rows)
-    totals = np.bincount(y, weights, len(classes)).astype(float)
-    if not frozen and not totals.all():
-        raise ValueError("sample_weight is zero in all rows of a class. Drop them, or weight them.")
     if len(classes) > 2:
         _check_multiclass(model, classes)
-    read = find_pos_label if goal.is_symmetric else read_pos_label
-    positive = read(classes.tolist(), model.pos_label) if len(classes) == 2 else None
-    positive_last = np.arange(len(classes)) if positive is None else 1 * (classes == positive)
-
-    strata = np.zeros(n_rows, int)
-    if control_features is not None:
-        strata = read_strata(control_features, n_rows)[0]
+    positive = find_positive_of_two(classes, model.pos_label, required=not goal.is_symmetric)
     uncertainty = getattr(model.constraints, "uncertainty", "marginal")
     check_choice(uncertainty, "uncertainty", ("marginal", "robust"))
-    options = {name: _shared(model, name) for name in ("group_model", "missing_values", "n_jobs")}
-    options |= {"random_state": model.random_state, "ensemble": uncertainty == "robust"}
+
+    shared = {name: _shared(model, name) for name in ("group_model", "missing_values", "n_jobs")}
+    group_model = make_group_model(**shared, random_state=model.random_state)
+    strata = read_strata(control_features, n_rows)[0]
+    groups, group_columns = read_group_table(group_model, X, classes[y], strata=strata, **rows)
+    totals = np.bincount(y, groups.data.weights, len(classes)).astype(float)
+    if not frozen and not totals.all():
+        raise ValueError("sample_weight is zero in all rows of a class. Drop them, or weight them.")
     return Task(
         X=X,
-        sensitive_features=sensitive_features,
-        group_proba=group_proba,
         y=y,
         classes=classes,
-        positive_last=positive_last,
+        positive_last=np.array([1, 0]) if positive == 0 else np.arange(len(classes)),
         is_sided=positive is not None,
         class_weights=read_class_weights(model.estimator, classes, totals),
-        weights=weights,
-        strata=strata,
-        group_options=options,
-    ).merge_copies()
+        groups=groups,
+        group_model=group_model,
+        group_columns=group_columns,
+        ensemble=uncertainty == "robust",
+    )
 
 
 def _check_learner(model: Any, goal: Goal) -> None:
@@ -181,7 +164,7 @@ def _check_multiclass(model: Any, classes: Any) -> None:
             f"Only binary classification is supported by the reduction, and y has {n_classes} "
             f"classes: {preview(classes.tolist())}. Pass method='postprocess'."
         )
-    for name in ("costs", "pos_label", "selection_rate"):
+    for name in ("costs", "selection_rate"):
         if _shared(model, name) is not None:
             raise ValueError(f"{name} needs two classes, and y has {n_classes}. Leave it unset.")
 

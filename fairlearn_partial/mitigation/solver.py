@@ -1,17 +1,20 @@
 """Reach a goal with few fits of the learner."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from fairlearn_partial._inputs import Floats, Ints, is_documents
+from fairlearn_partial._statistics import gap
+from fairlearn_partial._tables import is_documents
+from fairlearn_partial._types import Floats, Ints
 from fairlearn_partial.mitigation.anatomy import heeded_columns
 from fairlearn_partial.mitigation.blurring import Sample
 from fairlearn_partial.mitigation.directions import LinearScores, fit_directions
 from fairlearn_partial.mitigation.goal import Goal
-from fairlearn_partial.mitigation.learner import N_FOLDS, Fit, Learner
+from fairlearn_partial.mitigation.learner import N_LEARNER_FOLDS, Fit, Learner
 from fairlearn_partial.mitigation.problem import Block, Problem
-from fairlearn_partial.mitigation.rule import Rule, decide, to_proba
+from fairlearn_partial.mitigation.rule import Rule, decide, log_odds, to_proba, transform
 from fairlearn_partial.mitigation.search import Search, Solution, choose
 from fairlearn_partial.mitigation.task import Task
 
@@ -62,17 +65,23 @@ class Solver:
         self.directions: Floats = np.empty((0, len(task.y)))
         columns = heeded_columns(self.plain.model, learner.X)
         if not is_documents(learner.X) and (columns is None or len(columns)):
-            by_label = goal.notion.labels is not None or goal.notion.averages == "error"
-            events = task.strata * len(task.classes) + by_label * task.y
+            by_label = goal.notion.is_by_label or not goal.notion.is_about_selection
+            events = task.groups.strata * len(task.classes) + by_label * task.y
             # The rows that a correction can move are those near the boundary.
             doubt = 1.04 - (to_proba(self.plain.scores) ** 2).sum(axis=0)
             if goal.selection_rate is not None and len(np.unique(self.plain.scores)) < _FEW_SCORES:
                 proba = np.c_[proba, task.y]  # a direction that breaks their ties
             self.linear, self.directions, left_out = fit_directions(
-                learner.X, columns, proba, events, task.weights * doubt, learner.rng
+                learner.X, columns, proba, events, task.weights * doubt, task.units, learner.rng
             )
             if wary and left_out is not None:  # a refit learns the groups from as few rows
-                self.directions, learner.n_folds = left_out, learner.n_folds or N_FOLDS
+                self.directions, learner.n_folds = left_out, learner.n_folds or N_LEARNER_FOLDS
+
+    def score_new_rows(self, X: Any) -> Floats:
+        """Return the plain fit's scores and the directions', for rows as the user gives them."""
+        X = transform(self.learner.steps, X)
+        scores = log_odds(self.plain.model, X)
+        return scores if self.linear is None else np.vstack([scores, self.linear.scores(X)])
 
     def cutoffs(self, selection_rates: Floats) -> Floats:
         """Return the plain fit's scores at which the positive class is nearest to these shares."""
@@ -104,7 +113,7 @@ class Solver:
     def plain_gap(self) -> float:
         """Return the gap of `unconstrained`, as the bounds read it."""
         means = self.unconstrained().solution.means
-        return min(float(max(np.ptp(means[rates]) for rates in self._sets)), 1)
+        return min(float(max(gap(means[rates]) for rates in self._sets)), 1)
 
     def postprocess(self) -> Answer:
         """Return the best rule on the plain fit."""

@@ -1,12 +1,13 @@
 """Train as a FairClassifier's parameters say."""
 
+from dataclasses import replace
 from typing import Any
 
 from tqdm.auto import tqdm
 
-from fairlearn_partial._inputs import make_rng
-from fairlearn_partial.auditing.evidence import Evidence
-from fairlearn_partial.constraints.attenuation import compare_sources
+from fairlearn_partial._parameters import make_rng
+from fairlearn_partial.groups.membership import estimate_membership
+from fairlearn_partial.inference.proxy import is_attenuated
 from fairlearn_partial.mitigation.assessment import Assessor
 from fairlearn_partial.mitigation.goal import Goal
 from fairlearn_partial.mitigation.learner import Learner
@@ -28,13 +29,15 @@ def train(
     """
     rng, n_folds = make_rng(model.random_state), read_folds(model)
     with tqdm(desc="Learner", unit=" fits", disable=not model.verbose) as progress:
-        membership = task.membership(measuring=True)
-        evidence, test = Evidence.of(membership, task.weights), task
+        goal.check_size(task)
+        (membership, estimator), test = task.estimate_groups(), task
         if held_out:
-            rows, test_rows = task.split(membership.known, held_out, rng)
-            task, test, evidence = task.take(rows), task.take(test_rows), evidence.take(test_rows)
-            membership = task.membership()
-        blocks = goal.blocks(task, membership)  # refuses too many groups before any fit
+            rows, test_rows = task.split(held_out, rng)
+            task, test, estimator = task.take(rows), task.take(test_rows), estimator.take(test_rows)
+            membership = estimate_membership(
+                task.group_model, replace(task.groups), ensemble=task.ensemble
+            )
+        blocks = goal.blocks(task, membership)
         learner = Learner.of(
             model.estimator,
             task,
@@ -44,8 +47,8 @@ def train(
             n_jobs=model.n_jobs,
             progress=progress,
         )
-        if membership.is_on_trust:
-            compare_sources(membership.proba, learner.X, task.y)
+        is_attenuated(membership, learner.X, task.y)  # for its warning
         solver = Solver(learner, task, membership.proba, goal, *blocks)
+        task.group_columns.refuse_if_read(solver.score_new_rows)
         answer = solver.reduce() if model.method == "reduction" else solver.postprocess()
-    return Assessor(solver, test, evidence, membership.quality, bool(held_out), level), answer
+    return Assessor(solver, test, estimator, membership.quality, bool(held_out), level), answer

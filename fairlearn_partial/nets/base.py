@@ -14,16 +14,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 from torch import Tensor, nn
 
+from fairlearn_partial._encoding import FeatureEncoder
 from fairlearn_partial._fitting import check_features
-from fairlearn_partial._inputs import (
-    Floats,
-    Seed,
-    check_count,
-    check_number,
-    is_documents,
-    make_rng,
-)
-from fairlearn_partial.groups.features import FeatureEncoder
+from fairlearn_partial._format import Versioned
+from fairlearn_partial._parameters import check_count, check_number, draw_seed, make_rng
+from fairlearn_partial._tables import is_documents
+from fairlearn_partial._types import Floats, Seed
 from fairlearn_partial.nets.batches import chunks
 from fairlearn_partial.nets.callbacks import Progress, Stop
 from fairlearn_partial.nets.devices import present_device, seeded
@@ -37,7 +33,7 @@ _MAX_DENSE_WIDTH = 2000
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Net(BaseEstimator):
+class Net(Versioned, BaseEstimator):
     """Reads X, trains a `Job`, and runs the trained module.
 
     The parameters are documented in `SoftFairNetClassifier`. The fitted state is the module, the
@@ -143,7 +139,7 @@ class Net(BaseEstimator):
 
         Where the loss is a mean over members, the L2 penalty is one too.
         """
-        seed = int(rng.integers(2**31 - 1))
+        seed = draw_seed(rng)
         with seeded(seed, inputs.device), torch.enable_grad():
             job = make_job()
             callbacks = list(self.callbacks or [])

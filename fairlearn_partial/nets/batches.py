@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fairlearn_partial._inputs import Ints
+from fairlearn_partial._types import Ints
 
 Sampler: TypeAlias = Callable[[np.random.Generator], list[Ints]]
 

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fairlearn_partial._fitting import Classifier, read_classes
-from fairlearn_partial._inputs import Floats, Ints, check_number
-from fairlearn_partial._sampling import split_within
+from fairlearn_partial._fitting import Classifier
+from fairlearn_partial._labels import read_classes
+from fairlearn_partial._parameters import check_number
+from fairlearn_partial._split import hold_out
+from fairlearn_partial._types import Floats, Ints
 from fairlearn_partial.nets.base import Net
 from fairlearn_partial.nets.inputs import Inputs, is_dataset
 
@@ -37,9 +39,11 @@ class NetClassifier(Classifier, Net):
         self.classes_, codes = read_classes(y, len(inputs))
         return codes
 
-    def _split(self, weights: Floats, cells: Ints, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    def _split(
+        self, weights: Floats, cells: Ints, clusters: Ints, rng: np.random.Generator
+    ) -> tuple[Ints, Ints]:
         """Return the training and the validation rows, among those that have any weight."""
         share = check_number(self.validation_fraction, "validation_fraction", 0, 0.9)
         rows = np.flatnonzero(weights)
         can_stop = self.patience is not None and share * len(rows) >= _MIN_HELD_OUT
-        return split_within(rows, cells, share * can_stop, rng)
+        return hold_out(rows, cells, clusters, share * can_stop, rng)

@@ -7,7 +7,7 @@ import torch
 from skorch.hf import AccelerateMixin
 from torch import Tensor
 
-from fairlearn_partial._inputs import Ints
+from fairlearn_partial._types import Ints
 from fairlearn_partial.nets.training import Trainer
 
 

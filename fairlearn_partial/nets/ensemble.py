@@ -8,9 +8,9 @@ import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairlearn_partial._inputs import Floats
-from fairlearn_partial.groups.ensembles import bootstrap
-from fairlearn_partial.groups.names import check_ensemble_size
+from fairlearn_partial._parameters import check_ensemble_size
+from fairlearn_partial._split import bootstrap
+from fairlearn_partial._types import Floats
 from fairlearn_partial.nets.batches import shuffled
 from fairlearn_partial.nets.guesser import GroupNet
 from fairlearn_partial.nets.modules import BatchedMLP, SideBySide
@@ -59,9 +59,9 @@ class BaggedGroupNetClassifier(GroupNet):
     n_estimators: int = 16
     hidden_layer_sizes: Sequence[int] | int = (64, 32)
 
-    def _held_out_member_proba(self, X: Any, y: Any) -> Floats:
+    def _fit_predict_out_of_bag(self, X: Any, y: Any, clusters: Any) -> Floats:
         """Fit, and predict. A known row gets the mean of the members that did not draw it, or 0."""
-        counts = self._fit(X, y)
+        counts = self._fit(X, y, clusters)
         members = self.predict_member_proba(X)
         drawn = counts.any(axis=1)
         unseen = (counts[drawn] == 0)[..., None]
@@ -69,15 +69,15 @@ class BaggedGroupNetClassifier(GroupNet):
         members[drawn] = total[:, None]
         return members
 
-    def _fit(self, X: Any, y: Any) -> Floats:
+    def _fit(self, X: Any, y: Any, clusters: Any) -> Floats:
         """Fit, and return how often each member drew each row."""
         n_members = check_ensemble_size(self.n_estimators, "n_estimators")
-        _, inputs, rng = self._start(X)
-        group = self._read_groups(y, len(inputs))
+        X, inputs, rng = self._start(X)
+        group, clusters = self._read_groups(X, y, clusters)
         known, n_groups = np.flatnonzero(group >= 0), len(self.classes_)
         counts = np.zeros((len(group), n_members), dtype=np.float32)
         for member in counts.T:
-            np.add.at(member, known[bootstrap(group[known], rng)], 1)
+            member[known] = bootstrap(group[known], clusters[known], rng)
 
         def make_job() -> Job:
             module = (

@@ -1,10 +1,11 @@
 """The base of the networks that predict the group."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from fairlearn_partial._fitting import fresh_fit
-from fairlearn_partial._inputs import Floats
+from fairlearn_partial._inputs import check_aligned
+from fairlearn_partial._types import Floats
 from fairlearn_partial.groups.ensembles import GroupEnsembleMixin
 from fairlearn_partial.nets.base import Net
 
@@ -13,9 +14,11 @@ from fairlearn_partial.nets.base import Net
 class GroupNet(GroupEnsembleMixin, Net):
     """A network that gives logits of shape (n_rows, n_estimators, n_groups)."""
 
+    __metadata_request__fit: ClassVar = {"clusters": True}
+
     missing_values: Any = None
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, clusters: Any = None) -> Self:
         """Train the network.
 
         Parameters
@@ -24,18 +27,21 @@ class GroupNet(GroupEnsembleMixin, Net):
             As in `SoftFairNetClassifier.fit`.
         y : array-like of shape (n_rows,) or (n_rows, n_columns)
             The groups, in any form that `sensitive_features` takes.
+        clusters : array-like of shape (n_rows,), default=None
+            Rows with one value, such as a person's visits, are drawn together in a bootstrap.
 
         Returns
         -------
         self
         """
         with fresh_fit(self):
-            self._fit(X, y)
+            check_aligned(X=X, y=y, clusters=clusters)
+            self._fit(X, y, clusters)
         return self
 
     def predict_member_proba(self, X: Any) -> Floats:
         """Return each member's probabilities, of shape (n_rows, n_estimators, n_groups)."""
         return self._run(X, lambda x: self.module_(x).softmax(dim=2))
 
-    def _fit(self, X: Any, y: Any) -> Any:
+    def _fit(self, X: Any, y: Any, clusters: Any) -> Any:
         raise NotImplementedError

@@ -10,7 +10,8 @@ from scipy import sparse
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset, default_collate
 
-from fairlearn_partial._inputs import Ints, count_rows
+from fairlearn_partial._tables import count_rows
+from fairlearn_partial._types import Ints
 
 
 class Inputs:

@@ -4,14 +4,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairlearn_partial._inputs import check_number
-from fairlearn_partial.notions import read_notion
+from fairlearn_partial._format import Versioned
+from fairlearn_partial._parameters import check_number
+from fairlearn_partial._statistics import gap, group_means, read_notion
 
 _TINY = 1e-12
 _SHARPNESS = 4
 
 
-class SoftFairLoss(nn.Module):
+class SoftFairLoss(Versioned, nn.Module):
     """Cross-entropy plus the gaps between groups, in scores and in decisions.
 
     A gap is the largest group's mean score minus the smallest, summed over the notion's
@@ -69,7 +70,7 @@ class SoftFairLoss(nn.Module):
         group_prior: Tensor | None = None,
     ) -> None:
         super().__init__()
-        self.notion = read_notion(constraints)
+        self.notion, self.positive = read_notion(constraints), 1
         self.fairness_weight = check_number(fairness_weight, "fairness_weight")
         self.decision_weight = check_number(decision_weight, "decision_weight")
         if unknown_weight is not None:
@@ -77,7 +78,7 @@ class SoftFairLoss(nn.Module):
         self.unknown_weight = unknown_weight
         self.momentum = check_number(momentum, "momentum", 1e-6, 1)
         self.group_prior = group_prior
-        self._tables: dict[tuple, tuple[Tensor | None, Tensor]] = {}
+        self._tables: dict[tuple, list[Tensor]] = {}
         self._n_rows = 0
         self._mass: Tensor | float = 0.0
         self._backlog: Tensor | float = 0.0
@@ -122,7 +123,7 @@ class SoftFairLoss(nn.Module):
         scores, counts = self._compared(logits.softmax(dim=1), y)
         if self.decision_weight:
             decisions, _ = self._compared((_SHARPNESS * logits).softmax(dim=1), y)
-            weight = self.decision_weight / len(self.notion.event_names)
+            weight = self.decision_weight / len(self.notion.statistics)
             scores = torch.cat([scores, weight * decisions], dim=1)
             counts = counts.repeat(1, 2)
         if sample_weight is not None:
@@ -140,30 +141,26 @@ class SoftFairLoss(nn.Module):
             prior = self.group_prior.to(mass).repeat(len(mass) // len(self.group_prior), 1)
             by_prior = expected[:, 1:].sum(dim=2, keepdim=True) * prior[:, None]
             expected = torch.cat([expected[:, :1], by_prior], dim=1)
-        sums = torch.tensordot(counts * scores, shares, dims=([0], [0]))
-        rates = sums / expected.clamp(min=_TINY)
+        divisor = expected.clamp(min=_TINY).flatten(1)
+        rates = group_means(scores.T, counts.T, shares.flatten(1), divisor).view_as(expected)
 
         if self._is_running:
             estimate, push = self._update(rates.detach(), expected)
             moved = (push * rates).sum(dim=(0, 2))
-            gaps = _spread(estimate, filled) + (moved - moved.detach())
+            gaps = gap(estimate, filled, torch).sum(dim=0) + (moved - moved.detach())
         else:
-            gaps = _spread(rates, filled)
-        halved = logits.shape[1] > 2 and self.notion.averages == "prediction"
+            gaps = gap(rates, filled, torch).sum(dim=0)
+        halved = logits.shape[1] > 2 and self.notion.is_about_selection
         return gaps @ self._part_weights(filled.any(dim=2).any(dim=0)).to(gaps) / (1 + halved)
 
     def _compared(self, proba: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """Return the score of each row in each comparison, and whether it counts there."""
         key = proba.shape[1], proba.device, proba.dtype
         if key not in self._tables:
-            columns, table = self.notion.comparisons(proba.shape[1])
-            index = None if columns is None else torch.as_tensor(columns, device=proba.device)
-            self._tables[key] = index, torch.as_tensor(table).to(proba)
-        predicted, counted = self._tables[key]
-        scores = (
-            proba.gather(1, y[:, None]) if predicted is None else proba.index_select(1, predicted)
-        )
-        return scores, counted.index_select(0, y)
+            tables = self.notion.tables(proba.shape[1], self.positive)
+            self._tables[key] = [torch.as_tensor(t.swapaxes(0, 1).copy()).to(proba) for t in tables]
+        values, counted = (table.index_select(0, y) for table in self._tables[key])
+        return (values * proba[:, None]).sum(dim=2), counted
 
     def _shares(self, members: Tensor, known: Tensor | None) -> Tensor:
         """Return each row's share in each part and group."""
@@ -207,13 +204,6 @@ class SoftFairLoss(nn.Module):
             mass * push.sum(dim=2, keepdim=True) / mass.sum(dim=2, keepdim=True).clamp(min=_TINY)
         )
         return self._rates, 2 * F.normalize(push, p=1, dim=2, eps=1e-5)
-
-
-def _spread(rates: Tensor, filled: Tensor) -> Tensor:
-    """Return the largest rate minus the smallest, summed over the comparisons."""
-    highest = rates.masked_fill(~filled, -torch.inf).max(dim=2).values
-    lowest = rates.masked_fill(~filled, torch.inf).min(dim=2).values
-    return (highest - lowest).clamp(min=0).sum(dim=0)
 
 
 class CrossEntropy(nn.Module):

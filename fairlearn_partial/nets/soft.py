@@ -1,20 +1,23 @@
 """The soft-regularised network."""
 
 import warnings
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from fairlearn_partial._fitting import fresh_fit
-from fairlearn_partial._inputs import Floats, Ints, check_choice, read_weights
-from fairlearn_partial.certainty.gaps import with_positive
-from fairlearn_partial.constraints.attenuation import overall_visible_share
-from fairlearn_partial.groups.membership import Membership, read_membership
-from fairlearn_partial.groups.recorded import read_recorded
+from fairlearn_partial._inputs import check_aligned, read_clusters, read_weights
+from fairlearn_partial._labels import positive_for_gap
+from fairlearn_partial._parameters import check_choice, draw_seed
+from fairlearn_partial._types import Floats, Ints
+from fairlearn_partial.groups.diagnostics import check_two_groups
+from fairlearn_partial.groups.external import read_external
+from fairlearn_partial.groups.membership import Membership, estimate_membership
+from fairlearn_partial.groups.reading import make_group_model, read_group_table
+from fairlearn_partial.inference.proxy import overall_attenuation
 from fairlearn_partial.nets.base import Net
 from fairlearn_partial.nets.batches import balanced, shuffled
 from fairlearn_partial.nets.classifier import NetClassifier
@@ -125,7 +128,9 @@ class SoftFairNetClassifier(NetClassifier):
     True
     """
 
-    __metadata_request__fit: ClassVar = {"sensitive_features": True, "group_proba": True}
+    __metadata_request__fit: ClassVar = dict.fromkeys(
+        ["sensitive_features", "group_proba", "clusters"], True
+    )
 
     constraints: str = "equalized_odds"
     fairness_weight: float = 1.0
@@ -146,6 +151,7 @@ class SoftFairNetClassifier(NetClassifier):
         sensitive_features: Any = None,
         *,
         group_proba: Any = None,
+        clusters: Any = None,
         sample_weight: Any = None,
     ) -> Self:
         """Estimate the unknown groups, and train the network.
@@ -160,6 +166,9 @@ class SoftFairNetClassifier(NetClassifier):
         sensitive_features, group_proba : array-like, default=None
             The groups, as in `estimate_group_proba`. With neither, the network warns and trains
             without the penalty.
+        clusters : array-like of shape (n_rows,), default=None
+            Rows with one value, such as a person's visits, share a fold of the group model, and a
+            side of the validation split.
         sample_weight : array-like of shape (n_rows,), default=None
             Weights each row in the cross-entropy and in the group means.
 
@@ -176,6 +185,9 @@ class SoftFairNetClassifier(NetClassifier):
                 unknown_weight=self.unknown_weight,
                 momentum=self.momentum,
             )
+            groups = {"sensitive_features": sensitive_features, "group_proba": group_proba}
+            groups |= {"clusters": clusters, "sample_weight": sample_weight}
+            check_aligned(X=X, y=y, **groups)
             X, inputs, rng = self._start(X)
             labels = self._read_labels(y, inputs)
             weights = read_weights(sample_weight, len(labels))
@@ -185,10 +197,8 @@ class SoftFairNetClassifier(NetClassifier):
 
             given = sensitive_features is not None or group_proba is not None
             if given and (self.fairness_weight > 0 or self.balanced_batches):
-                loss.notion = with_positive(loss.notion, self.classes_, self.pos_label)
-                membership = self._read_groups(
-                    X, labels, inputs, weights, sensitive_features, group_proba, rng
-                )
+                loss.positive = positive_for_gap(self.classes_, self.pos_label, loss.notion)
+                membership = self._read_groups(X, labels, inputs, rng, groups)
                 self._suit(loss, membership, weights, X if inputs.is_table else None, labels)
                 self.groups_, self.group_quality_ = membership.groups, membership.quality
                 extras |= {"group_proba": membership.members, "known": membership.known}
@@ -201,11 +211,11 @@ class SoftFairNetClassifier(NetClassifier):
                 )
 
             cells = (group + 1) * len(self.classes_) + labels
-            rows, held_out = self._split(weights, cells, rng)
+            rows, held_out = self._split(weights, cells, read_clusters(clusters, len(labels)), rng)
             size = self._batch_size(inputs, len(rows), least=50 * len(self.groups_))
             sampler = shuffled(rows, size)
             if self.balanced_batches:
-                cells = group + 1 if loss.notion.labels is None else cells
+                cells = cells if loss.notion.is_by_label else group + 1
                 sampler = balanced(rows, cells, size, -(-len(rows) // size))
                 weights[held_out] /= np.bincount(cells[held_out])[cells[held_out]]
 
@@ -220,69 +230,48 @@ class SoftFairNetClassifier(NetClassifier):
         return self
 
     def _read_groups(
-        self,
-        X: Any,
-        labels: Ints,
-        inputs: Inputs,
-        weights: Floats,
-        sensitive_features: Any,
-        group_proba: Any,
-        rng: np.random.Generator,
+        self, X: Any, labels: Ints, inputs: Inputs, rng: np.random.Generator, groups: dict[str, Any]
     ) -> Membership:
-        """Read the groups. Group networks are recalibrated on the rows that they did not draw."""
-        model, seed = self.group_model, int(rng.integers(2**31 - 1))
-        if model is None and inputs.is_table and self.uncertainty is None:
-            model = LogisticRegression(max_iter=1000)
-        elif model is None and not inputs.is_table:
+        """Read the groups. Group networks are recalibrated on their out-of-bag predictions."""
+        classifier, seed = self.group_model, draw_seed(rng)
+        if classifier is None and inputs.is_table and self.uncertainty is None:
+            classifier = LogisticRegression(max_iter=1000)
+        elif classifier is None and not inputs.is_table:
             shared = {field.name: getattr(self, field.name) for field in fields(Net)}
             n_nets = 1 if self.uncertainty is None else _N_GROUP_NETS
-            model = BaggedGroupNetClassifier(n_estimators=n_nets, **shared)
-            model.set_params(callbacks=None, random_state=seed)
-        if isinstance(model, BaggedGroupNetClassifier):
-            model, nets = None, clone(model).set_params(missing_values=self.missing_values)
-            if group_proba is None and self._has_groups_to_learn(sensitive_features, len(labels)):
-                group_proba = nets._held_out_member_proba(X, sensitive_features)
-        if not inputs.is_table and model is None:
-            X = np.zeros((len(labels), 1))
-        elif is_dataset(X):
+            classifier = BaggedGroupNetClassifier(n_estimators=n_nets, **shared)
+            classifier.set_params(callbacks=None, random_state=seed)
+        model = make_group_model(classifier, self.missing_values, self.n_jobs, seed)
+        are_nets = isinstance(model.estimator, BaggedGroupNetClassifier)
+        if is_dataset(X) and not are_nets:
             raise ValueError(
                 "Only a BaggedGroupNetClassifier can be the group_model of a Dataset. Pass one, or "
                 "pass your own model's probabilities as group_proba."
             )
-        return read_membership(
-            X,
-            self.classes_[labels],
-            sensitive_features=sensitive_features,
-            group_proba=group_proba,
-            group_model=model,
-            missing_values=self.missing_values,
-            sample_weight=weights,
-            random_state=seed,
-            n_jobs=self.n_jobs,
-            ensemble=self.uncertainty == "bayesian",
-        )
+        features = np.zeros((len(labels), 1)) if are_nets and not inputs.is_table else X
+        table, group_columns = read_group_table(model, features, self.classes_[labels], **groups)
+        group_columns.refuse()
 
-    def _has_groups_to_learn(self, sensitive_features: Any, n_rows: int) -> bool:
-        name = "sensitive_features"
-        group = read_recorded(sensitive_features, n_rows, name, self.missing_values).group
-        return group.min() < 0 < group.max()
+        data = table.data
+        if are_nets:
+            if data.external is None and data.recorded.group.min() < 0 < data.recorded.group.max():
+                members = read_external(model._fit_once(X, data, out_of_bag=True), len(labels))
+                table = replace(table, data=replace(data, external=members))
+            model.set_params(estimator=None)
+        return estimate_membership(model, table, ensemble=self.uncertainty == "bayesian")
 
     def _suit(
         self, loss: SoftFairLoss, membership: Membership, weights: Floats, table: Any, labels: Ints
     ) -> None:
         """Tell the loss how the probabilities turn into a gap."""
-        if len(membership.groups) < 2:
-            raise ValueError(
-                f"All rows are in one group, {membership.groups[0]!r}, so there is no gap. Pass "
-                "rows of two groups or more, or set fairness_weight=0."
-            )
+        check_two_groups(membership.groups)
         if not self.fitted_prior:
-            loss.fairness_weight /= overall_visible_share(membership, weights, table, labels)
+            loss.fairness_weight /= overall_attenuation(membership, weights, table, labels)
             return
         if self.unknown_weight is None or not membership.known.any():
             raise ValueError(
                 "fitted_prior needs known rows, and a number as unknown_weight, such as 0.5."
             )
-        counted = loss.notion.comparisons(len(self.classes_))[1]
-        mass = counted[labels].T * (weights * membership.known) @ membership.proba + 0.5
+        counted = loss.notion.tables(len(self.classes_), loss.positive)[1]
+        mass = counted[:, labels] * (weights * membership.known) @ membership.proba + 0.5
         loss.group_prior = torch.tensor(mass / mass.sum(axis=1, keepdims=True))

@@ -11,8 +11,8 @@ import torch
 from skorch.callbacks import Callback
 from torch import Tensor, nn
 
-from fairlearn_partial._inputs import Ints, check_number
-from fairlearn_partial.groups.names import check_ensemble_size
+from fairlearn_partial._parameters import check_ensemble_size, check_number
+from fairlearn_partial._types import Ints
 from fairlearn_partial.nets.batches import shuffled
 from fairlearn_partial.nets.callbacks import move_average
 from fairlearn_partial.nets.dropout import DropoutPasses
@@ -83,7 +83,7 @@ class MeanTeacherClassifier(GroupNet):
     max_epochs: int = 50
     patience: int | None = None
 
-    def _fit(self, X: Any, y: Any) -> None:
+    def _fit(self, X: Any, y: Any, clusters: Any) -> None:
         n_passes = check_ensemble_size(self.n_estimators, "n_estimators")
         dropout = check_number(self.dropout, "dropout", 0, 0.99)
         loss = ConsistencyLoss(
@@ -92,8 +92,8 @@ class MeanTeacherClassifier(GroupNet):
             self.max_epochs,
         )
         follow = Follow(1 - check_number(self.teacher_decay, "teacher_decay", 0, 1))
-        _, inputs, rng = self._start(X)
-        group = self._read_groups(y, len(inputs))
+        X, inputs, rng = self._start(X)
+        group, _ = self._read_groups(X, y, clusters)
         known, unknown = np.flatnonzero(group >= 0), np.flatnonzero(group < 0)
         known_batches = shuffled(known, self._batch_size(inputs, len(known)))
 

@@ -10,7 +10,7 @@ from skorch import NeuralNetClassifier
 from skorch.callbacks import Callback, EarlyStopping, EpochTimer, PassthroughScoring, PrintLog
 from torch import Tensor, nn
 
-from fairlearn_partial._inputs import Ints
+from fairlearn_partial._types import Ints
 from fairlearn_partial.nets.batches import Sampler, chunks
 from fairlearn_partial.nets.callbacks import AverageWeights, Divergence
 from fairlearn_partial.nets.inputs import Inputs

@@ -1,0 +1,102 @@
+"""Check, copy, ask and look inside scikit-learn estimators."""
+
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+
+from fairlearn_partial._types import Floats, Matrix
+
+
+def check_classifier(model: Any, name: str) -> None:
+    """Refuse what is not a scikit-learn classifier."""
+    tags = None if isinstance(model, type) else getattr(model, "__sklearn_tags__", None)
+    if tags is None or tags().estimator_type != "classifier":
+        raise ValueError(
+            f"{name} is {model!r}. Pass a scikit-learn classifier, such as LogisticRegression()."
+        )
+
+
+def seeded_clone(model: Any, seed: int, *, replace: bool = False) -> Any:
+    """Return an unfitted copy whose unset seeds, or with `replace` all seeds, are `seed`."""
+    seeds = {
+        name: seed
+        for name, value in model.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and (replace or value is None)
+    }
+    return clone(model).set_params(**seeds)
+
+
+def unwrap(model: Any) -> list[tuple[str, Any]]:
+    """Return an estimator and, in turn, each inside it that makes its decisions for it.
+
+    Those are the last step of a Pipeline, and the model in a `FrozenEstimator` or a search. Each
+    comes with the prefix by which a parameter of the outer `fit` reaches it.
+    """
+    if isinstance(model, Pipeline):
+        name, inner = model.steps[-1]
+        return [("", model), *((f"{name}__{prefix}", part) for prefix, part in unwrap(inner))]
+    if isinstance(model, FrozenEstimator) or is_search(model):
+        fitted = vars(model).get("best_estimator_", model.estimator)
+        return [("", model), *unwrap(fitted)]
+    return [("", model)]
+
+
+def deciders(model: Any) -> list[Any]:
+    """Return the estimators of `unwrap`, from the outermost to the innermost."""
+    return [part for _, part in unwrap(model)]
+
+
+def is_search(model: Any) -> bool:
+    """Return whether a model tunes the parameters of another."""
+    names = getattr(model, "__dict__", {}).keys()
+    return {"estimator", "cv", "refit"} <= names and "thresholds" not in names
+
+
+def last_step(model: Any, *, subclasses: bool = True) -> tuple[str, Any]:
+    """Return the final estimator of nested Pipelines, after the prefix of its fit parameters.
+
+    Without `subclasses`, a subclass of Pipeline stays whole, since it may drop rows between steps.
+    """
+    return next(
+        (prefix, part)
+        for prefix, part in unwrap(model)
+        if not (isinstance(part, Pipeline) if subclasses else type(part) is Pipeline)
+    )
+
+
+def last_input(model: Any, X: Any) -> Any:
+    """Return X as it reaches `last_step` of a fitted model."""
+    for part in takewhile(lambda part: isinstance(part, Pipeline), deciders(model)):
+        X = part[:-1].transform(X) if len(part) > 1 else X
+    return X
+
+
+def class_proba(model: Any, X: Any) -> Floats:
+    """Return a fitted classifier's probabilities, or the nearest thing that it offers."""
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(X)
+    if hasattr(model, "decision_function"):
+        margin = model.decision_function(X)
+        return softmax(np.c_[np.zeros(len(margin)), margin] if margin.ndim == 1 else margin, axis=1)
+    return 1.0 * (model.predict(X)[:, None] == model.classes_)
+
+
+def prepares_own_input(model: Any) -> bool:
+    """Return whether a model expects X as the user gave it, not encoded with the context.
+
+    That is a Pipeline, a model that holds one, or a model of counts.
+    """
+    parts = [model, *model.get_params().values()]
+    return any(isinstance(p, Pipeline) for p in parts) or get_tags(model).input_tags.positive_only
+
+
+def for_model(features: Matrix, X: Any) -> Matrix:
+    """Return encoded features as a user's classifier gets them: sparse only if X is."""
+    return features.toarray() if sparse.issparse(features) and not sparse.issparse(X) else features

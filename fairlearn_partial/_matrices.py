@@ -1,0 +1,78 @@
+"""Work on dense and sparse matrices alike, without large temporaries."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fairlearn_partial._types import Floats, Ints, Matrix
+
+_BATCH_ROWS = 10_000
+
+
+def batches(n_rows: int) -> list[slice]:
+    """Split the rows into parts whose temporaries stay small."""
+    return [
+        slice(start, min(start + _BATCH_ROWS, n_rows)) for start in range(0, n_rows, _BATCH_ROWS)
+    ]
+
+
+def column_sums(matrix: Matrix, of: Callable[[Matrix], Matrix]) -> Floats:
+    """Return the sum in each column of a function of the entries, which keeps zeros zero."""
+    sums = np.zeros(matrix.shape[1])
+    for rows in batches(matrix.shape[0]):
+        sums += of(matrix[rows]).sum(axis=0, dtype=float)
+    return sums
+
+
+def count_filled(matrix: Matrix) -> Floats:
+    """Return the number of entries in each column that are not zero."""
+    return column_sums(matrix, lambda block: block != 0)
+
+
+def one_hot(codes: Ints, width: int) -> Matrix:
+    """Return a sparse indicator matrix, with an empty row where the code is -1."""
+    present = codes >= 0
+    pointers = np.r_[0, np.cumsum(present)]
+    return sparse.csr_array(
+        (np.ones(pointers[-1], dtype=bool), codes[present], pointers), shape=(len(codes), width)
+    )
+
+
+def minus_row(matrix: Matrix, row: Matrix) -> Matrix:
+    """Subtract one row from all rows; the result is sparse if the matrix is."""
+    row = row.reshape(1, -1).astype(matrix.dtype)
+    if not sparse.issparse(matrix):
+        return matrix - row
+    row, n_rows = row.toarray()[0] if sparse.issparse(row) else row[0], matrix.shape[0]
+    places = np.flatnonzero(row).astype(matrix.indices.dtype)
+    pointers = np.arange(n_rows + 1, dtype=places.dtype) * len(places)
+    repeated = np.tile(row[places], n_rows), np.tile(places, n_rows), pointers
+    return matrix - sparse.csr_array(repeated, shape=matrix.shape)
+
+
+def side_by_side(blocks: Sequence[Matrix]) -> Matrix:
+    """Join blocks of columns; the result is sparse if any of them is."""
+    if not any(map(sparse.issparse, blocks)):
+        return np.hstack(blocks)
+    joined = sparse.hstack(
+        [b.tocsr() if sparse.issparse(b) else compress(b, b.dtype) for b in blocks], format="csr"
+    )
+    # scikit-learn's trees take 32-bit indices only.
+    indices = (part.astype(np.int32, copy=False) for part in (joined.indices, joined.indptr))
+    return sparse.csr_array((joined.data, *indices), shape=joined.shape)
+
+
+def compress(X: Matrix, dtype: Any) -> Matrix:
+    """Return `csr_array(X)`, which itself takes RATIO_CSR times as long."""
+    parts = []
+    for batch in batches(len(X)):
+        block = np.ascontiguousarray(X[batch], dtype)
+        places = np.flatnonzero(block != 0)
+        rows, columns = np.divmod(places, X.shape[1])
+        counts = np.bincount(rows, minlength=len(block))
+        parts.append((block.take(places), columns.astype(np.int32), counts))
+    values, columns, counts = map(np.concatenate, zip(*parts, strict=True))
+    pointers = np.r_[0, counts.cumsum()].astype(np.int32 if len(values) < 2**31 else np.int64)
+    return sparse.csr_array((values, columns, pointers), shape=X.shape)

@@ -1,0 +1,113 @@
+"""Open what earlier formats saved. This is the only module that knows how they looked.
+
+A saved file names each class by its module. `register_old_names` makes the names of format 1
+importable again, as today's class or as a stand-in that becomes today's when it is loaded. A class
+that kept its name, but not its attributes, goes through `upgrade`.
+"""
+
+import sys
+from collections.abc import Callable
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairlearn_partial._encoding import FeatureEncoder
+from fairlearn_partial._statistics import NOTIONS, Notion, Terms
+from fairlearn_partial.auditing.outcomes import Outcomes
+from fairlearn_partial.auditing.sampling import SamplingDesign
+from fairlearn_partial.groups.sensitive import SensitiveFeatures
+from fairlearn_partial.groups.uncalibrated import UncalibratedModel
+from fairlearn_partial.inference.intervals import Estimate, GroupEstimates
+from fairlearn_partial.inference.means import GroupMeanEstimator
+
+_NOTION_OF = {
+    (None, "prediction"): "demographic_parity",
+    ((0, 1), "prediction"): "equalized_odds",
+    ((1, 0), "prediction"): "equalized_odds",
+    ((1,), "prediction"): "true_positive_rate_parity",
+    ((0,), "prediction"): "false_positive_rate_parity",
+    (None, "error"): "error_rate_parity",
+}
+
+
+def register_old_names() -> None:
+    """Make the classes of format 1 importable where they were."""
+    old_names = {
+        "auditing.evidence.Evidence": _becoming(_estimator),
+        "auditing.intervals.Estimate": Estimate,
+        "auditing.intervals.Rates": _becoming(_estimates),
+        "auditing.metrics.Metric": Terms,
+        "auditing.metrics.Outcomes": _becoming(_outcomes),
+        "auditing.plan._Design": _becoming(
+            lambda o: SamplingDesign(o.evidence, o.metrics, o.cells)
+        ),
+        "certainty.ensemble.Ensemble": _becoming(lambda o: UncalibratedModel(o.model, o.encoder)),
+        "groups.features.FeatureEncoder": FeatureEncoder,
+        "groups.recorded.Recorded": SensitiveFeatures,
+        "notions.Notion": _becoming(_notion),
+    }
+    for path, kind in old_names.items():
+        module, _, name = f"fairlearn_partial.{path}".rpartition(".")
+        setattr(sys.modules.setdefault(module, ModuleType(module)), name, kind)
+
+
+def upgrade(saved: Any, state: dict[str, Any]) -> dict[str, Any]:
+    """Return the attributes of an object from format 1 as they are today."""
+    kinds = {kind.__name__ for kind in type(saved).__mro__}
+    if "AuditReport" in kinds:
+        old, estimator = state.pop("_membership"), state.pop("_evidence")
+        declared = [] if old.unseen is None else old.unseen.names
+        known = {"allowed": old.allowed, "quality": old.quality, "declared": declared}
+        vars(estimator).update(known, ignores_external=old.set_aside)
+        state["_estimator"] = estimator
+    if "SoftFairLoss" in kinds:
+        state |= {"positive": 1, "_tables": {}}
+        if not state["notion"].is_about_selection and state["_rates"] is not None:
+            # Its running rates were those of being right, and are now those of being wrong.
+            state |= {"_rates": -state["_rates"], "_backlog": -state["_backlog"]}
+    return state
+
+
+def _becoming(convert: Callable[[Any], Any]) -> type:
+    """Return a class whose instances, once loaded, turn into what `convert` makes of them."""
+
+    def load(self: Any, state: dict[str, Any]) -> None:
+        new = convert(SimpleNamespace(**state))
+        vars(self).update(vars(new))
+        self.__class__ = type(new)
+
+    return type("Format1", (), {"__setstate__": load})
+
+
+def _estimator(old: Any) -> GroupMeanEstimator:
+    """Format 1 kept the number of copies of each row, but not which rows those were.
+
+    Rows with equally many copies, and equal in all that was kept, are dealt into sets of that size.
+    """
+    clusters = None
+    if old.repeats is not None:
+        alike = pd.DataFrame(np.c_[old.repeats, old.known, old.held_out, old.proba].round(9))
+        sets = alike.groupby(list(alike))
+        turn = sets.cumcount().to_numpy() // old.repeats
+        clusters = pd.factorize(sets.ngroup().to_numpy() * len(turn) + turn)[0]
+    arrays = old.proba, old.held_out, old.proba > 0, old.known, old.chance, old.weights
+    return GroupMeanEstimator(old.groups, *arrays, clusters, population=old.population)
+
+
+def _estimates(old: Any) -> GroupEstimates:
+    df = np.maximum(np.minimum(old.n_known, old.size) - 1, 1)
+    df = np.full(len(df), np.inf) if old.spread is None else df
+    rest = old.correlation, old.n_known, old.n_unknown, old.reasons, old.ends
+    return GroupEstimates(old.groups, old.value, old.size, old.spread, df, *rest)
+
+
+def _outcomes(old: Any) -> Outcomes:
+    if accuracy := old.metrics.get("accuracy"):
+        old.metrics["error_rate"] = Terms(1 - accuracy.values, accuracy.counted)
+    return Outcomes(old.metrics, old.cells, old.label, old.scores)
+
+
+def _notion(old: Any) -> Notion:
+    return NOTIONS[_NOTION_OF[old.labels, old.averages]]

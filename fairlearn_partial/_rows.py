@@ -1,0 +1,77 @@
+"""Identify and order rows by their values alone, wherever they stand in a table."""
+
+from collections.abc import Hashable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.util import hash_array
+from scipy import sparse
+from sklearn.utils import gen_batches
+
+from fairlearn_partial._tables import as_frame, holds_objects
+from fairlearn_partial._types import Floats, Matrix
+
+_BATCH_ROWS = 2_000
+
+
+def hash_rows(X: Any, precision: Any = np.float64) -> Any:
+    """Return 64 bits for each row, the same in any batch and any form of table.
+
+    They are the sum of the values' bits, each times an odd number of its column. Numbers are first
+    rounded to `precision`, and zeros add nothing.
+    """
+    if sparse.issparse(X):
+        X = X.tocsr()
+    elif len(getattr(X, "shape", ())) > 1 and not hasattr(X, "columns"):
+        X = np.asarray(X).reshape(len(X), -1)
+    if getattr(X, "ndim", 1) < 2 or hasattr(X, "columns") or X.dtype.kind not in "biuf":
+        X = as_frame(X, "X")
+    factors = hash_array(np.arange(1, X.shape[1] + 1)) | np.uint64(1)
+    if isinstance(X, pd.DataFrame) and not all(dtype.kind in "biuf" for dtype in X.dtypes):
+        columns = (_hash_column(column, precision) for _, column in X.items())
+        return sum(bits * factor for bits, factor in zip(columns, factors, strict=True))
+
+    def hash_batch(rows: Any) -> Any:
+        if not sparse.issparse(rows):
+            return np.einsum("ij,j", _bits(rows, precision), factors)
+        parts = _bits(rows.data, precision), rows.indices, rows.indptr
+        return sparse.csr_array(parts, rows.shape) @ factors
+
+    table = X.iloc if isinstance(X, pd.DataFrame) else X
+    return np.concatenate([hash_batch(table[b]) for b in gen_batches(X.shape[0], _BATCH_ROWS)])
+
+
+def sort_keys(features: Matrix) -> Floats:
+    """Return a fixed random projection of each row, by which to put rows in a canonical order.
+
+    Unlike a hash, it keeps that order when rounding errors change.
+    """
+    direction = np.random.default_rng(0).normal(size=features.shape[1]).astype(features.dtype)
+    # BLAS would round equal rows differently, depending on where they stand.
+    is_sparse = sparse.issparse(features)
+    return features @ direction if is_sparse else np.einsum("ij,j", features, direction)
+
+
+def _hash_column(column: pd.Series, precision: Any) -> Any:
+    if column.dtype.kind in "biuf":
+        return _bits(column, precision)
+    if holds_objects(column):  # which may be lists
+        column = column.astype(object).map(lambda v: v if isinstance(v, Hashable) else str(v))
+    codes, distinct = pd.factorize(column)
+    values = np.fromiter([*distinct, np.nan], object)
+    is_number = np.array([isinstance(value, Real | np.bool_) for value in values])
+    bits = hash_array(np.array([*map(str, values)], object), categorize=False)
+    bits[is_number] = _bits(values[is_number], precision)
+    return bits[codes]
+
+
+def _bits(values: Any, precision: Any) -> Any:
+    with np.errstate(over="ignore"):
+        if isinstance(values, pd.DataFrame | pd.Series):
+            values = values.to_numpy(precision, na_value=np.nan)
+        values = np.add(values.astype(precision, copy=False), 0, dtype=np.float64)  # -0 becomes 0
+    values[np.isnan(values)] = np.nan  # of which there are many kinds
+    # Round numbers differ in their high bits only, which a product would push out.
+    return values.view(np.uint64).byteswap(inplace=True)

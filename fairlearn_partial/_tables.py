@@ -1,0 +1,116 @@
+"""Handle lists, arrays, sparse matrices, and pandas, polars and Arrow tables alike."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+from fairlearn_partial._types import Ints
+
+
+def as_frame(data: Any, name: str) -> pd.DataFrame:
+    """Return one or more columns of any supported kind as a frame with a default index."""
+    if type(data).__module__.startswith("pyarrow"):
+        data = _from_arrow(data)
+    elif not isinstance(data, pd.DataFrame | pd.Series):
+        table = nw.from_native(data, eager_only=True, allow_series=True, pass_through=True)
+        if isinstance(table, nw.Series):
+            table = table.to_frame()
+        if isinstance(table, nw.DataFrame):
+            data = {column.name: _from_polars(column) for column in table.iter_columns()}
+        elif hasattr(data, "__array__") and not pd.api.types.is_list_like(data):
+            data = np.asarray(data)
+    try:
+        frame = pd.DataFrame(data).reset_index(drop=True)
+    except (AttributeError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must be a column or a table with one entry per row, such as a list, an "
+            f"array or a data frame; got {type(data).__name__} ({error})."
+        ) from error
+    for j, dtype in enumerate(frame.dtypes):
+        if _is_dictionary(getattr(dtype, "pyarrow_dtype", None)):
+            frame.isetitem(j, _from_arrow(frame.iloc[:, j].array.__arrow_array__()))
+    return frame
+
+
+def _from_arrow(data: Any) -> Any:
+    """Return an Arrow table or column as pandas holds it, with dictionaries as categories.
+
+    Converting a dictionary column to numpy would turn its nulls into one of its values.
+    """
+    if hasattr(data, "column_names"):
+        columns = [_from_arrow(column) for column in data.columns]
+        return pd.DataFrame(dict(enumerate(columns))).set_axis(data.column_names, axis=1)
+    if not _is_dictionary(data.type):
+        return data.to_pandas(date_as_object=False)
+    categories = data.unique().dictionary.drop_null().unique().to_pandas()
+    return data.cast(data.type.value_type).to_pandas().astype(pd.CategoricalDtype(categories))
+
+
+def _is_dictionary(arrow_type: Any) -> bool:
+    return hasattr(arrow_type, "index_type")
+
+
+def _from_polars(column: Any) -> Any:
+    if isinstance(column.dtype, nw.Enum):
+        return pd.Categorical(column.to_numpy(), list(column.dtype.categories))
+    return column.to_list() if column.dtype.is_nested() else column.to_numpy()
+
+
+def holds_objects(column: pd.Series) -> bool:
+    """Return whether a column's cells may be anything, or are Arrow's lists or structs."""
+    return column.dtype.type in (np.object_, list, dict)
+
+
+def count_rows(X: Any) -> int:
+    """Return the number of rows in X, which must have some."""
+    if not (hasattr(X, "shape") or hasattr(X, "__len__")):
+        raise ValueError(
+            f"X is a {type(X).__name__}, which has no number of rows. Pass an array or a data "
+            "frame; collect a lazy one first."
+        )
+    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    if n_rows == 0:
+        raise ValueError("X has no rows. Pass at least one.")
+    return int(n_rows)
+
+
+def is_documents(X: Any) -> bool:
+    """Return whether X is a plain sequence of texts, not a table."""
+    is_column = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    return is_column and isinstance(next(iter(X), None), str)
+
+
+def take_rows(X: Any, rows: Ints | slice) -> Any:
+    """Return rows of any X, by position."""
+    return X.tocsr()[rows] if sparse.issparse(X) else _safe_indexing(X, rows)
+
+
+def take_columns(X: Any, columns: Ints | None) -> Any:
+    """Return columns of any X by position, or all for None."""
+    if columns is None:
+        return X
+    if sparse.issparse(X):
+        return X.tocsr()[:, columns]
+    return X[:, columns] if isinstance(X, np.ndarray) else as_frame(X, "X").iloc[:, columns]
+
+
+def reorder_column(X: Any, column: int, rows: Ints) -> Any:
+    """Return a copy of a table in which ``X[:, column]`` is ``X[rows, column]``."""
+    if sparse.issparse(X):
+        X, is_chosen = X.tocsr(), np.arange(X.shape[1]) == column
+        only, others = (sparse.diags_array(d, dtype=X.dtype) for d in (is_chosen, ~is_chosen))
+        return X @ others + (X @ only)[rows]
+    if isinstance(X, pd.DataFrame):
+        X = X.copy()
+        X.isetitem(column, X.iloc[rows, column].array)
+        return X
+    if hasattr(X, "columns"):
+        frame = nw.from_native(X, eager_only=True)
+        return frame.with_columns(frame[:, column][rows]).to_native()
+    X = np.array(X, dtype=object if isinstance(X, list | tuple) else None)
+    X[:, column] = X[rows, column]
+    return X

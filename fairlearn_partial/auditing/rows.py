@@ -1,0 +1,101 @@
+"""The per-row arguments that `audit` and `plan_annotation` share, and what is made of them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairlearn_partial._inputs import check_aligned, read_numbers
+from fairlearn_partial._parameters import check_number
+from fairlearn_partial._tables import as_frame, count_rows
+from fairlearn_partial._types import Floats
+from fairlearn_partial.auditing.outcomes import Outcomes, read_outcomes
+from fairlearn_partial.groups.estimator import GroupProbaEstimator
+from fairlearn_partial.groups.reading import read_group_table
+from fairlearn_partial.groups.unseen import declared_groups
+from fairlearn_partial.inference.fitting import fit_mean_estimator
+from fairlearn_partial.inference.means import GroupMeanEstimator
+
+
+@dataclass(frozen=True)
+class AuditRows:
+    """The arguments of `audit` that have an entry for each row, as the user gave them."""
+
+    y_true: Any
+    y_pred: Any
+    y_score: Any
+    X: Any
+    sensitive_features: Any
+    group_proba: Any
+    clusters: Any
+    sample_weight: Any
+    known_proba: Any
+
+    def read_outcomes(self, pos_label: Any) -> Outcomes:
+        """Check that all arguments are of the same rows, and return what happened to each."""
+        n_rows = len(as_frame(self.y_pred, "y_pred"))
+        if n_rows == 0:
+            raise ValueError("y_pred has no rows. Pass at least one.")
+        for name, data in vars(self).items():
+            is_rows = isinstance(data, list) or len(getattr(data, "shape", ())) > 0
+            length = count_rows(data) if is_rows else len(as_frame(data, name))
+            if data is not None and length != n_rows:
+                raise ValueError(
+                    f"{name} has {length} rows, but y_pred has {n_rows}. Rows match by position, "
+                    "so pass one entry for each prediction."
+                )
+        check_aligned(**vars(self))
+        return read_outcomes(self.y_true, self.y_pred, self.y_score, pos_label, n_rows)
+
+    def fit_estimator(
+        self, model: GroupProbaEstimator, outcomes: Outcomes, *, infer: bool, add_declared: bool
+    ) -> GroupMeanEstimator:
+        """Return the estimator of group rates, with a group model that also sees the outcomes.
+
+        `add_declared` adds the groups that only the columns' categories name.
+        """
+        n_rows, X = len(outcomes.cells), self.X
+        if X is None and model.estimator is not None:
+            raise ValueError("group_model has no features to learn from. Pass X too.")
+        known_proba = None if self.known_proba is None else self._read_known_proba(n_rows)
+        table, group_columns = read_group_table(
+            model,
+            np.zeros((n_rows, 1)) if X is None else X,
+            self.y_true,
+            sensitive_features=self.sensitive_features,
+            group_proba=self.group_proba,
+            clusters=self.clusters,
+            sample_weight=self.sample_weight,
+            strata=outcomes.cells,
+        )
+        group_columns.refuse()
+
+        data, scores = table.data, outcomes.scores
+        if data.external is None:
+            data = data.with_open_intersections()
+        if np.ptp(data.weights[data.weights > 0]) > 0:  # Weights mark how rows were sampled.
+            logs = np.log(data.weights + 0.01)[:, None]
+            scores = logs if scores is None else np.hstack([scores, logs])
+        label = None if X is None or outcomes.label is None else pd.Series(outcomes.label)
+        table = replace(table, y=label, data=data, scores=scores)
+        infer = infer and any(given is not None for given in (X, data.external, scores))
+        estimator = fit_mean_estimator(model, table, known_proba=known_proba, infer=infer)
+        if add_declared and data.external is None:
+            return estimator.with_declared(declared_groups(data.recorded))
+        return estimator
+
+    def _read_known_proba(self, n_rows: int) -> Floats:
+        propensity = read_numbers(self.known_proba, n_rows, "known_proba")
+        if propensity.min() <= 0 or propensity.max() > 1:
+            raise ValueError(
+                f"known_proba ranges from {propensity.min():g} to {propensity.max():g}. Pass each "
+                "row's chance of being known, above 0 and at most 1. Nothing can be said about "
+                "rows that had no chance, so drop them."
+            )
+        return propensity
+
+
+def read_level(confidence_level: Any) -> float:
+    """Return a confidence level."""
+    return check_number(confidence_level, "confidence_level", 0.01, 0.999999)

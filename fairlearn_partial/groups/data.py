@@ -1,0 +1,110 @@
+"""Everything that the user says about the rows' groups, read once. Nothing here fits a model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from fairlearn_partial._clusters import count_distinct
+from fairlearn_partial._inputs import read_clusters, read_weights
+from fairlearn_partial._types import Floats, Ints, Mask
+from fairlearn_partial.groups.external import ExternalProba, align, read_external
+from fairlearn_partial.groups.sensitive import SensitiveFeatures, read_sensitive
+from fairlearn_partial.groups.unseen import with_open_intersections
+
+MIN_KNOWN = 5
+
+
+@dataclass(frozen=True)
+class GroupData:
+    """The rows' recorded groups, probabilities, weights and clusters.
+
+    Attributes
+    ----------
+    recorded : SensitiveFeatures
+        The record, whose groups are those of everything else.
+    external : ExternalProba or None
+        The user's probabilities, with a column for each of those groups.
+    weights : ndarray of shape (n_rows,)
+        The weight of each row.
+    clusters : ndarray of shape (n_rows,)
+        Each row's cluster, numbered from 0. Without clusters, each row has its own.
+    """
+
+    recorded: SensitiveFeatures
+    external: ExternalProba | None
+    weights: Floats
+    clusters: Ints
+
+    @cached_property
+    def known(self) -> Mask:
+        """Whether each row's group is recorded, in every column."""
+        return self.recorded.group >= 0
+
+    @cached_property
+    def annotated(self) -> Mask:
+        """The rows that a group model can learn from: those that are known and have weight."""
+        return self.known & (self.weights > 0)
+
+    def count(self, known: Mask) -> Ints:
+        """Return the number of clusters in each group, among some known rows."""
+        n_groups = len(self.recorded.cells)
+        return count_distinct(self.clusters[known], self.recorded.group[known], n_groups)
+
+    @cached_property
+    def is_enough(self) -> Mask:
+        """Whether each group has enough known rows for a model to learn it."""
+        return self.count(self.annotated) >= MIN_KNOWN
+
+    @cached_property
+    def can_recalibrate(self) -> bool:
+        """Whether known rows of two groups or more can test the user's probabilities."""
+        if self.external is None:
+            return False
+        known = self.annotated & self.external.given
+        is_enough = (self.count(known) >= MIN_KNOWN).sum() >= 2
+        return is_enough and not self.external.is_in_sample(known, self.recorded.group)
+
+    @property
+    def learns_from_external(self) -> bool:
+        """Whether a model of the groups must learn from probabilities, for want of known rows."""
+        has_known = len(self.is_enough) > 1 and self.is_enough.all()
+        return not has_known and self.external is not None and self.external.given.sum() > 1
+
+    def take(self, rows: Ints) -> "GroupData":
+        """Return the data of some rows, with the same groups."""
+        external = None if self.external is None else self.external.take(rows)
+        clusters = pd.factorize(self.clusters[rows])[0]
+        return GroupData(self.recorded.take(rows), external, self.weights[rows], clusters)
+
+    def with_open_intersections(self) -> "GroupData":
+        """Return the data with the intersections that the known rows cannot rule out."""
+        return replace(self, recorded=with_open_intersections(self.recorded, self.annotated))
+
+
+def read_group_data(
+    n_rows: int,
+    sensitive_features: Any,
+    group_proba: Any = None,
+    *,
+    clusters: Any = None,
+    sample_weight: Any = None,
+    missing_values: Any = None,
+) -> GroupData:
+    """Read the arguments that `estimate_group_proba` documents, and settle what the groups are."""
+    weights, codes = read_weights(sample_weight, n_rows), read_clusters(clusters, n_rows)
+    external, recorded = group_proba, None
+    if not isinstance(group_proba, ExternalProba | None):
+        external = read_external(group_proba, n_rows)
+    if sensitive_features is not None:
+        recorded = read_sensitive(sensitive_features, n_rows, missing_values)
+    if external is not None:
+        recorded = align(recorded, external, missing_values)
+    if recorded is None:
+        raise ValueError(
+            "No groups were given. Pass sensitive_features, with NaN where unknown, or "
+            "group_proba. fairlearn's mitigators receive neither while scikit-learn's metadata "
+            "routing is on, so leave it off for them."
+        )
+    return GroupData(recorded, external, weights, codes)

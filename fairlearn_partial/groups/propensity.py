@@ -1,0 +1,80 @@
+"""The propensity: each row's probability of having its group on record."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+from scipy.special import expit, logit
+
+from fairlearn_partial._clusters import cluster_sizes, count_distinct, intracluster_correlation
+from fairlearn_partial._matrices import batches, side_by_side
+from fairlearn_partial._types import Floats, Ints, Mask
+from fairlearn_partial.groups.data import MIN_KNOWN
+from fairlearn_partial.groups.design import DesignMatrix, as_features
+from fairlearn_partial.groups.stacking import N_FOLDS, CrossFit
+from fairlearn_partial.groups.table import GroupTable
+
+_TEST_LEVEL = 0.02
+_MAX_ROWS_PER_SIDE = 4000
+
+
+def estimate_propensity(
+    table: GroupTable, stated: Floats | None, rng: np.random.Generator, n_jobs: int | None
+) -> Floats:
+    """Return the `stated` propensities, or a constant one, unless a score test rejects them.
+
+    Propensities that are fitted needlessly only add noise. Where they are needed, a stack is fitted
+    to a case-control sample of known and unknown rows, and its intercept is corrected for that.
+    """
+    data, known = table.data, table.data.known
+    design = table.encoded[1]
+    if data.external is not None:
+        proba, features = data.external.mean, design.features
+        extra = as_features(np.column_stack([proba, proba.max(axis=1)])).astype(features.dtype)
+        design = replace(design, features=side_by_side([extra, features]))
+    null = np.full(len(known), known.mean()) if stated is None else stated
+    n_rarer = count_distinct(data.clusters, 1 * known).min()
+    if n_rarer < MIN_KNOWN or passes_score_test(design, known, null, data.clusters):
+        return null
+
+    sides = [np.flatnonzero(side) for side in (~known, known)]
+    limit = min(2 * min(map(len, sides)), _MAX_ROWS_PER_SIDE)
+    drawn = [rng.permutation(side)[:limit] for side in sides]
+    shift = np.log(len(drawn[1]) / len(sides[1]) * len(sides[0]) / len(drawn[0]))
+    if stated is not None:
+        log_odds = logit(np.minimum(stated * known.sum() / stated.sum(), 0.99)) + shift
+        design = replace(design, offsets=[np.column_stack([-log_odds, log_odds]) / 2])
+    rows, cross_fit = np.concatenate(drawn), CrossFit(None, N_FOLDS, rng, n_jobs)
+    _, proba = cross_fit.fit(table, design, rows, np.eye(2)[1 * known[rows]])
+    return np.maximum(expit(logit(proba[:, 1]) - shift), 1 / len(known))
+
+
+def passes_score_test(design: DesignMatrix, known: Mask, null: Floats, clusters: Ints) -> bool:
+    """Return whether no column, or its square, predicts being known beyond the `null` propensity.
+
+    For a centred column x, the score sum(x (known - null)) has the variance sum(x^2 null (1 -
+    null)), times the design effect of the clusters. The tests share their level, by Bonferroni.
+    """
+    if (null[~known] == 1).any():
+        return False
+    residual = known - null
+    design_effect = 1 + (cluster_sizes(clusters) - 1) * intracluster_correlation(residual, clusters)
+    noise = null * (1 - null) * design_effect
+    total = max(noise.sum(), 1e-9)
+    scores = [np.array([residual.sum()]) / np.sqrt(noise.sum() + 1)]
+    # The sums of each column's 1st, 2nd, 4th and 8th power, weighted by noise and by residual.
+    sums = np.zeros((4, 2, design.features.shape[1] + design.context.shape[1]))
+    for batch in batches(len(known)):
+        power = design.take(batch).columns
+        factors = np.array([noise[batch], residual[batch]], dtype=power.dtype)
+        for sum_ in sums:
+            sum_ += factors @ power
+            power = power**2
+    for (first, score), (second, _), (fourth, _) in (sums[:3], sums[1:]):
+        mean = first / total
+        variance = np.maximum(second - total * mean**2, 0)
+        # Add two typical rows, since the score of a rare column is far from normal.
+        variance += 2 * fourth / np.maximum(second, 1e-9) * design_effect.mean() ** 2
+        scores.append((score - residual.sum() * mean) / np.sqrt(variance + 1e-9))
+    z = np.abs(np.concatenate(scores))
+    return bool(z.max() < stats.norm.isf(_TEST_LEVEL / 2 / len(z)))

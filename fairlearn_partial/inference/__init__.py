@@ -1,0 +1,1 @@
+"""Estimate the true group rates, and how far they can be trusted."""

@@ -1,0 +1,202 @@
+"""The one estimator of group rates, from which every interval, contrast and gap follows."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fairlearn_partial._clusters import cluster_sums
+from fairlearn_partial._statistics import Terms, group_means
+from fairlearn_partial._types import Floats, Ints, Mask
+from fairlearn_partial.groups.sensitive import SensitiveFeatures
+from fairlearn_partial.inference.aipw import AIPW
+from fairlearn_partial.inference.intervals import GroupEstimates
+
+UNVALIDATED = "no known row checks the probabilities"
+_UNINFORMATIVE = "the probabilities do not tell the groups apart"
+_NO_POSITIVITY = "rows with some label and decision never have their group on record"
+
+
+@dataclass(frozen=True)
+class GroupMeanEstimator:
+    """Estimates any statistic's true group rates, for the rows of one table.
+
+    With known rows it uses AIPW. With none, it weights by the probabilities and has no intervals.
+
+    Attributes
+    ----------
+    groups : list
+        The names of the groups.
+    proba : ndarray of shape (n_rows, n_groups)
+        Each row's share in each group. Known rows are one-hot.
+    out_of_fold : ndarray of shape (n_rows, n_groups)
+        The same, but a known row has what it would have been given, had it been unknown.
+    allowed : ndarray of shape (n_rows, n_groups)
+        Whether each group fits what is recorded of each row.
+    known : ndarray of shape (n_rows,)
+        Whether each row's group was recorded, in every column.
+    propensity : ndarray of shape (n_rows,)
+        Each row's probability of being known.
+    weights : ndarray of shape (n_rows,)
+        The weight of each row.
+    clusters : ndarray of shape (n_rows,) or None
+        Each row's cluster, or None if the rows are independent.
+    quality : dict or None
+        The group model's out-of-fold quality, if one is used.
+    ignores_external : bool
+        Whether the user's probabilities were left out, since the known rows cannot test them.
+    declared : list
+        The last of the groups, which the columns' types declare but no row shows.
+    population : bool
+        Whether intervals are for the population, or for these very rows.
+    """
+
+    groups: list[Hashable]
+    proba: Floats
+    out_of_fold: Floats
+    allowed: Mask
+    known: Mask
+    propensity: Floats
+    weights: Floats
+    clusters: Ints | None
+    quality: dict[str, float] | None = None
+    ignores_external: bool = False
+    declared: Sequence[Hashable] = ()
+    population: bool = True
+
+    @property
+    def has_known(self) -> bool:
+        """Whether any row is known. If none is, there are no intervals."""
+        return bool(self.known.any())
+
+    def take(self, rows: Ints | Mask) -> "GroupMeanEstimator":
+        """Return the estimator for some rows, chosen without regard to whether they are known."""
+        at = np.arange(len(self.known))[rows]
+        arrays = {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        taken: dict[str, Any] = {name: array.take(at, axis=0) for name, array in arrays.items()}
+        return replace(self, **taken)
+
+    def pooled(self) -> "GroupMeanEstimator":
+        """Return the estimator for one known group that holds everybody."""
+        ones = np.ones((len(self.known), 1))
+        return GroupMeanEstimator(
+            ["all"], ones, ones, ones > 0, ones[:, 0] > 0, ones[:, 0], self.weights, self.clusters
+        )
+
+    def with_declared(self, declared: SensitiveFeatures | None) -> "GroupMeanEstimator":
+        """Add groups that unknown rows may be in, but are given no share of."""
+        if declared is None:
+            return self
+        more = (0, 0), (0, len(declared.cells))
+        return replace(
+            self,
+            groups=self.groups + declared.names,
+            proba=np.pad(self.proba, more),
+            out_of_fold=np.pad(self.out_of_fold, more),
+            allowed=np.hstack([self.allowed, declared.allowed()]),
+            declared=declared.names,
+        )
+
+    def count(self, rows: Mask) -> Floats:
+        """Return each group's share of some rows, in which a cluster counts once at most."""
+        if self.clusters is None or not rows.any():
+            return rows @ self.proba
+        return cluster_sums(self.proba[rows], self.clusters[rows]).clip(max=1).sum(axis=0)
+
+    def estimate(
+        self,
+        terms: Terms,
+        cells: Ints,
+        *,
+        linear: Callable[[Floats, Floats], Floats] | None = None,
+    ) -> GroupEstimates:
+        """Return a statistic's rate in each group.
+
+        `cells` numbers the combinations of label and decision. With no known row, `linear` may turn
+        the probabilities and weights into the shares of a linear estimate.
+        """
+        rows = terms.counted & (self.weights > 0)
+        part, values = self if rows.all() else self.take(rows), terms.values[rows]
+        n_known = (part.known @ part.proba).round().astype(int)
+        blank = GroupEstimates.blank(self.groups, n_known, int((~part.known).sum()))
+        if not rows.any():
+            return blank.with_reason("no row counts")
+        if not self.has_known:
+            return part._estimate_unvalidated(values, blank, linear)
+        if not n_known.any():
+            return blank
+        aipw = AIPW(
+            part.proba,
+            part.out_of_fold,
+            part.known,
+            part.propensity,
+            part.weights,
+            part.clusters,
+            cells[rows],
+            self.population,
+        )
+        if aipw.lacks_positivity(self.known.mean()):
+            return blank.with_reason(_NO_POSITIVITY)
+        return part._estimate_aipw(aipw, values, blank, terms.is_proportion)
+
+    def _estimate_aipw(
+        self, aipw: AIPW, values: Floats, blank: GroupEstimates, is_proportion: bool
+    ) -> GroupEstimates:
+        """Return the AIPW rates, with their variances as effective numbers of rows."""
+        shares, n_known = aipw.shares(), self._n_independent()
+        value = group_means(values, self.weights, shares).clip(values.min(), values.max())
+        mass, theta = self.weights @ shares, np.nan_to_num(value)
+        del shares
+        if is_proportion:  # At a rate of 0 or 1, the rows on one side would seem not to matter.
+            theta = (theta * n_known + 0.5) / (n_known + 1)
+        covariance, squares = aipw.covariance(values, theta)
+        sd = np.sqrt(covariance.diagonal())
+        n_effective, bessel = mass * squares / sd**2, n_known / np.maximum(n_known - 1, 1)
+
+        row_variance, df, reasons = None, np.full(len(sd), np.inf), blank.reasons
+        if not is_proportion:
+            row_variance = squares / (self.weights @ self.proba + 1e-100) * bessel
+            df = np.minimum(n_known, n_effective) - 1
+            unit = "row" if self.clusters is None else "cluster"
+            reasons = [
+                f"one known {unit} of {group!r} shows no spread" if 0 < n < 1 + 1e-9 else reason
+                for group, n, reason in zip(self.groups, n_known, reasons, strict=True)
+            ]
+        elif self.clusters is not None:  # as Korn and Graubard (1998) do for surveys
+            n_effective, df = n_effective / np.maximum(bessel, 1), n_known - 1
+        return replace(
+            blank,
+            value=np.where(n_known > 0, value, np.nan),
+            n_effective=np.where([not reason for reason in reasons], n_effective, np.nan),
+            row_variance=row_variance,
+            df=np.maximum(df, 1),
+            correlation=(covariance / sd / sd[:, None]).clip(-1, 1),
+            reasons=reasons,
+        )
+
+    def _n_independent(self) -> Floats:
+        """Return each group's known rows, or Kish's effective number of its known clusters."""
+        if self.clusters is None:
+            return self.known @ self.proba
+        sizes = cluster_sums(self.proba[self.known], self.clusters[self.known])
+        return sizes.sum(axis=0) ** 2 / np.maximum((sizes**2).sum(axis=0), 1)
+
+    def _estimate_unvalidated(
+        self,
+        values: Floats,
+        blank: GroupEstimates,
+        linear: Callable[[Floats, Floats], Floats] | None,
+    ) -> GroupEstimates:
+        """Return the weighted or the linear estimate, for groups with n var(p) >= p (1 - p).
+
+        Probabilities that vary less say less than one known row would. They would give every group
+        the overall mean, and so a gap of zero.
+        """
+        share = self.proba.mean(axis=0)
+        is_informative = len(values) * self.proba.var(axis=0) >= share * (1 - share)
+        shares = self.proba if linear is None else linear(self.proba, self.weights)
+        means = group_means(values, self.weights, shares).clip(values.min(), values.max())
+        value = np.where(is_informative, means, np.nan)
+        reasons = [_UNINFORMATIVE if np.isnan(rate) else UNVALIDATED for rate in value]
+        return replace(blank, value=value, reasons=reasons)
