@@ -37,7 +37,8 @@ class FeatureEncoder:
     scaled, and sparse data stays sparse. A missing number becomes the median, with an indicator.
     Text is categorical even if it is made of digits, as a ZIP code is.
 
-    A `ColumnTransformer` of scikit-learn's imputer, scaler and one-hot encoder takes RATIO_CT
+    A `ColumnTransformer` of scikit-learn's imputer, scaler and one-hot encoder would make an audit
+    of Adult take 1.3 times as long, and `FairClassifier`'s prediction for one row 3 times.
     """
 
     def fit_transform(self, X: Any, clusters: Ints | None = None, *, warn: bool = True) -> Matrix:

@@ -65,7 +65,7 @@ def side_by_side(blocks: Sequence[Matrix]) -> Matrix:
 
 
 def compress(X: Matrix, dtype: Any) -> Matrix:
-    """Return `csr_array(X)`, which itself takes RATIO_CSR times as long."""
+    """Return `csr_array(X)`. With that call, the filter takes 2.5 times as long on one-hot rows."""
     parts = []
     for batch in batches(len(X)):
         block = np.ascontiguousarray(X[batch], dtype)

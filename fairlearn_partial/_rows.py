@@ -20,7 +20,7 @@ def hash_rows(X: Any, precision: Any = np.float64) -> Any:
     """Return 64 bits for each row, the same in any batch and any form of table.
 
     They are the sum of the values' bits, each times an odd number of its column. Numbers are first
-    rounded to `precision`, and zeros add nothing.
+    rounded to `precision`, and zeros add nothing. pandas' own hash changes with a column's dtype.
     """
     if sparse.issparse(X):
         X = X.tocsr()

@@ -136,7 +136,7 @@ class Notion:
     ) -> Iterator[tuple[Floats, Mask]]:
         """Yield each comparison's table of values and the rows that count, stratum by stratum."""
         for values, counted in zip(*self.tables(n_classes, positive), strict=True):
-            for stratum in np.unique(strata):
+            for stratum in np.flatnonzero(np.bincount(strata)):
                 yield values, counted[y] & (strata == stratum)
 
 

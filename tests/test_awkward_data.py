@@ -209,7 +209,9 @@ def test_a_rate_that_cannot_be_estimated_is_no_gap_of_zero(clean):
 def test_refitting_forgets_and_a_failed_fit_leaves_nothing(name, clean):
     X, y, groups = clean.values()
     expected = run(name, clean)
-    model = ESTIMATORS[name](X).fit(X.iloc[:, :2], 1 - y, sensitive_features=groups.to_numpy()[::-1])
+    model = ESTIMATORS[name](X).fit(
+        X.iloc[:, :2], 1 - y, sensitive_features=groups.to_numpy()[::-1]
+    )
     assert_allclose(model.fit(**clean).predict_proba(X), expected)
     with pytest.raises(ValueError, match="same order"):
         model.predict(X.iloc[:, ::-1])

@@ -67,7 +67,7 @@ class SamplingDesign:
         which keeps other metrics within reach.
         """
         unknown, propensity = ~self.estimator.known, self.estimator.propensity
-        askable = np.unique(self.clusters[unknown])
+        askable = np.flatnonzero(np.bincount(self.clusters, unknown))
         if budget >= len(askable):
             return np.flatnonzero(unknown), np.ones(len(unknown))
         if budget == 0:

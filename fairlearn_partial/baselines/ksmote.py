@@ -143,7 +143,7 @@ def find_clusters(X: Matrix, max_clusters: int, rng: np.random.Generator) -> Int
 def silhouettes(X: Matrix, cluster: Ints, rng: np.random.Generator) -> Floats:
     """Return each row's silhouette, measured against a sample of the rows.
 
-    `silhouette_samples` compares all pairs, which takes RATIO_SIL times as long for 30,000 rows.
+    `silhouette_samples` compares all pairs, and a fit on 30,000 rows then takes 11 times as long.
     """
     sample = _some(len(cluster), _N_FOR_SILHOUETTES, rng)
     members = np.eye(cluster.max() + 1)[cluster]

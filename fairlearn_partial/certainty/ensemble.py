@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import entr
 
 from fairlearn_partial._matrices import batches
 from fairlearn_partial._tables import count_rows, take_rows
@@ -49,8 +50,5 @@ def summarise(members: Floats, *, mutual: bool) -> tuple[Floats, Floats]:
 
 
 def entropy(proba: Floats) -> Floats:
-    """Return the entropy along the last axis, in nats.
-
-    With `scipy.special.entr`, the filter's mutual information takes RATIO_ENTR times as long.
-    """
-    return -np.einsum("...k,...k->...", proba, np.log(np.maximum(proba, 1e-30)))
+    """Return the entropy along the last axis, in nats."""
+    return entr(proba).sum(axis=-1)

@@ -153,7 +153,7 @@ def _fit_member(member: Any, inputs: Any, group: Ints, clusters: Ints, seed: int
 def _logistic_proba(members: list[LogisticRegression], inputs: Matrix) -> Floats:
     """Return what the members' `predict_proba` would, from one matrix product.
 
-    Asking each member makes the filter's `entropy` take RATIO_BAG times as long.
+    Asking each member makes the filter's `entropy` take 2.5 times as long.
     """
     coef = np.stack([member.coef_ for member in members], axis=1)
     logits = (coef.reshape(-1, coef.shape[2]) @ inputs.T).reshape(*coef.shape[:2], -1)

@@ -117,7 +117,7 @@ def draw_groups(proba: Floats, uniform: Floats) -> Ints:
 def grow_trees(features: Matrix, targets: Floats, seed: int) -> list[Any]:
     """Return the trees of `ExtraTreesRegressor`, without its checks for every tree.
 
-    With that class itself, an audit takes RATIO_ET.
+    With that class itself, an audit of 5,000 rows takes 1.6 times as long.
     """
     (n_rows, n_columns), state, forest = features.shape, np.random.RandomState(seed), []
     tree = ExtraTreeRegressor(

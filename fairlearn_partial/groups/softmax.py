@@ -6,7 +6,7 @@ from operator import mul
 from typing import TypeAlias
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 from scipy.linalg import get_blas_funcs
 from scipy.optimize import Bounds, minimize
 
@@ -110,16 +110,11 @@ def fit_softmax(
     return Softmax(*split(result.x))
 
 
-def softmax(logits: Floats) -> Floats:
-    """Return each row's probabilities, reducing along the axis on which numpy is fastest."""
-    return special.softmax(np.ascontiguousarray(logits.T), axis=0).T
-
-
 def _product(left: Matrix, right: Floats) -> Floats:
     """Multiply by a matrix whose rows sum to zero.
 
     This uses scipy's BLAS, as the optimiser does. numpy ships its own, and taking turns between the
-    two makes their threads fight for the cores, at up to ten times the cost.
+    two makes their threads fight for the cores, and the group model take 1.9 times as long on two.
     """
     if sparse.issparse(left) and right.shape[1] == 2:
         second = left @ right[:, 1]

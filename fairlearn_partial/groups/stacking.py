@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from fairlearn_partial._matrices import batches
 from fairlearn_partial._parallel import run_all
@@ -17,7 +18,7 @@ from fairlearn_partial._split import make_folds
 from fairlearn_partial._types import Floats, Ints, Mask
 from fairlearn_partial.groups.design import DesignMatrix
 from fairlearn_partial.groups.learners import BaseLearner, base_learners
-from fairlearn_partial.groups.softmax import Softmax, fit_softmax, softmax
+from fairlearn_partial.groups.softmax import Softmax, fit_softmax
 from fairlearn_partial.groups.table import GroupTable
 
 N_FOLDS = 5
@@ -41,7 +42,7 @@ class Stack:
         for batch in batches(len(rows)):
             part = design.take(rows[batch])
             logits = self.stacker.logits(part.context, _base_logits(self.learners, part))
-            proba[rows[batch]] = softmax(logits)
+            proba[rows[batch]] = softmax(logits, axis=1)
         return proba
 
 
@@ -121,7 +122,9 @@ class CrossFit:
         proba = np.empty((len(units), targets.shape[1]))
         for number, (test, learners) in enumerate(zip(tests, by_fold, strict=True)):
             stacker = _fit_stacker(table, design, rows[~test], base[:, ~test], targets[~test])
-            proba[rows[test]] = softmax(stacker.logits(design.context[rows[test]], base[:, test]))
+            proba[rows[test]] = softmax(
+                stacker.logits(design.context[rows[test]], base[:, test]), axis=1
+            )
             Stack(learners, stacker).fill(proba, design, others[fold_of_others == number])
         stack = Stack(final, _fit_stacker(table, design, rows, base, targets))
         return stack, stack.fill(proba, design, others[fold_of_others < 0])

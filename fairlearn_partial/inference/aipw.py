@@ -82,7 +82,7 @@ class AIPW:
         `_imputation_covariance`. The first is too small whenever a few known rows happen to hold
         none of the rare, large errors, and the second is too small for an overconfident model.
         """
-        w, n_groups = self.weights, len(theta)
+        w, n_groups, is_partial = self.weights, len(theta), not self.known.all()
         factors = w * np.array([np.ones(len(w)), w, self._kish_weights()])
         squares = np.zeros((3, n_groups))
         covariance: Floats = np.zeros((n_groups, n_groups))
@@ -90,8 +90,10 @@ class AIPW:
         for rows in batches(len(w)):
             deviations = values[rows, None] - theta + 1e-12
             squares += factors[:, rows] @ (deviations**2 * self.proba[rows])
-            if not self.known.all():
+            if is_partial:
                 covariance += self._imputation_covariance(deviations, rows)
+            elif self.clusters is None:
+                continue  # The sandwich estimate is then the sampling variance.
             psi = self.influence(deviations, rows)
             sandwich += np.einsum("nk,nk->k", psi, psi)
             influences += [psi] if self.clusters is not None else []

@@ -158,13 +158,14 @@ class GroupMeanEstimator:
         if not is_proportion:
             row_variance = squares / (self.weights @ self.proba + 1e-100) * bessel
             df = np.minimum(n_known, n_effective) - 1
+        elif self.clusters is not None:  # Wilson's interval with Student's quantile
+            n_effective, df = n_effective / np.maximum(bessel, 1), n_known - 1
+        if not is_proportion or self.clusters is not None:
             unit = "row" if self.clusters is None else "cluster"
             reasons = [
-                f"one known {unit} of {group!r} shows no spread" if 0 < n < 1 + 1e-9 else reason
+                f"one known {unit} of {group!r} shows no spread" if n == 1 else reason
                 for group, n, reason in zip(self.groups, n_known, reasons, strict=True)
             ]
-        elif self.clusters is not None:  # as Korn and Graubard (1998) do for surveys
-            n_effective, df = n_effective / np.maximum(bessel, 1), n_known - 1
         return replace(
             blank,
             value=np.where(n_known > 0, value, np.nan),

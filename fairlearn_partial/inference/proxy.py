@@ -9,6 +9,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from fairlearn_partial._encoding import FeatureEncoder
 from fairlearn_partial._matrices import side_by_side
@@ -16,7 +17,7 @@ from fairlearn_partial._split import hold_out
 from fairlearn_partial._tables import take_rows
 from fairlearn_partial._types import Floats, Ints, Mask
 from fairlearn_partial.groups.membership import Membership
-from fairlearn_partial.groups.softmax import fit_softmax, softmax
+from fairlearn_partial.groups.softmax import fit_softmax
 
 UNINFORMATIVE = (
     "group_proba does not vary enough between rows to tell the groups apart, so no gap can be "
@@ -130,5 +131,5 @@ def _r_squared(proba: Floats, X: Any, y: Ints) -> float:
     train, test = hold_out(rows, 0 * rows, rows, 0.25, np.random.default_rng(0))
     features = side_by_side([features, np.eye(y.max() + 1, dtype=features.dtype)[y, 1:]])
     model = fit_softmax(features[train], np.full(features.shape[1] + 1, 3.0), proba[train])
-    missed = ((softmax(model.logits(features[test])) - proba[test]) ** 2).mean(axis=0).sum()
+    missed = ((softmax(model.logits(features[test]), axis=1) - proba[test]) ** 2).mean(axis=0).sum()
     return float(1 - missed / max(proba.var(axis=0).sum(), 1e-12))
