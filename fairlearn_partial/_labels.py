@@ -43,9 +43,9 @@ def read_classes(y: Any, n_rows: int) -> tuple[Any, Ints]:
     """Return a classifier's sorted classes, and each row's position among them."""
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None. Pass labels.")
-    # scikit-learn warns of a column vector, but would turn masked cells and nulls into values.
-    is_table = len(getattr(y, "shape", ())) != 1 and not np.ma.is_masked(y)
-    labels = np.asarray(read_labels(column_or_1d(y, warn=True) if is_table else y, n_rows))
+    labels = np.asarray(read_labels(y, n_rows))
+    if len(getattr(y, "shape", ())) == 2:
+        column_or_1d(labels[:, None], warn=True)  # for scikit-learn's warning of a column vector
     check_classification_targets(labels)
     classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) < 2:

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from fairlearn.reductions import ExponentiatedGradient, GridSearch
+from fairlearn.reductions import ExponentiatedGradient, GridSearch, SquareLoss
 from numpy.testing import assert_allclose
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LogisticRegression
@@ -271,3 +272,125 @@ def test_saved_models_predict_in_a_new_process(clean, tmp_path):
         "assert all((model.predict(X) == decisions).all() for model, decisions in saved)"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "models"], check=True)
+
+
+PER_ROW = {
+    "y": lambda clean: clean["y"],
+    "sensitive_features": lambda clean: clean["sensitive_features"],
+    "group_proba": lambda clean: pd.DataFrame(
+        {"A": PREDICTED * 0.2 + 0.4, "B": 0.6 - PREDICTED * 0.2}
+    ),
+    "clusters": lambda clean: pd.Series(np.arange(N_ROWS) // 2),
+    "sample_weight": lambda clean: 1 + clean["y"],
+}
+
+
+@each_entry
+@pytest.mark.parametrize("name", PER_ROW)
+def test_the_same_index_in_another_order_is_refused(entry, name, clean):
+    shuffled = PER_ROW[name](clean).sample(frac=1, random_state=0)
+    with pytest.raises(ValueError, match=rf"{name}.* same index labels in different orders.*\.loc"):
+        run(entry, clean | {name: shuffled})
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda X, y, g: fp.GroupProbaEstimator().fit(X, y, sensitive_features=g),
+        lambda X, y, g: fp.BaggedGroupClassifier().fit(X, g),
+        lambda X, y, g: fp.MeanTeacherClassifier().fit(X, g),
+        lambda X, y, g: fp.baselines.CGLClassifier().fit(X, y, g),
+        lambda X, y, g: fp.baselines.FairDAClassifier().fit(X, y, g),
+        lambda X, y, g: fp.baselines.KSMOTEClassifier().fit(X, y[g.index]),
+        lambda X, y, g: (
+            fp.baselines.KSMOTEClassifier(max_clusters=2).fit(X, y).score(X, y[g.index])
+        ),
+        lambda X, y, g: (
+            fp.CertaintyFilter().fit(X, y, g[X.index]).transform(X, sensitive_features=g)
+        ),
+        lambda X, y, g: fp.SoftBoundedGroupLoss(SquareLoss(0, 1)).load_data(
+            X, y, sensitive_features=g
+        ),
+        lambda X, y, g: moment(X, y, sensitive_features=g[X.index], control_features=y[g.index]),
+        lambda X, y, g: fp.audit(y, y[g.index], sensitive_features=g.to_numpy()),
+        lambda X, y, g: fp.audit(None, y, sensitive_features={"group": g}),
+        lambda X, y, g: fp.datasets.hide_groups(g, 0.5, depends_on="features", X=X),
+    ],
+)
+@pytest.mark.parametrize(
+    "index",
+    [np.arange(N_ROWS), pd.MultiIndex.from_product([["a", "b"], range(300)])],
+    ids=["plain", "levels"],
+)
+def test_every_other_door_refuses_another_order_too(call, index, clean):
+    X, y, groups = (part.set_axis(index) for part in clean.values())
+    with pytest.raises(ValueError, match="same index labels in different orders"):
+        call(X, y, groups[::-1])
+
+
+@each_entry
+def test_arrow_input_equals_pandas_input(entry, clean):
+    X, y, groups = clean.values()
+    frame = pd.DataFrame({"y": y, "group": groups.astype("category"), "id": np.arange(N_ROWS) // 2})
+    frame.to_parquet(file := io.BytesIO())
+    table, words = pq.read_table(file), pa.array(groups, from_pandas=True)
+    forms = [
+        table["group"],
+        table["group"].combine_chunks(),
+        table.select(["group"]),
+        table.to_pandas(types_mapper=pd.ArrowDtype)["group"],
+        words.dictionary_encode(null_encoding="encode"),
+        pa.chunked_array([words[:7].dictionary_encode(), words[7:].dictionary_encode()]),
+    ]
+    expected = run(entry, clean | {"clusters": frame["id"]})
+    labels = table["y"].dictionary_encode() if entry not in ("audit", "plan") else y
+    for form in forms[: None if entry in ("probabilities", "audit") else 1]:
+        found = ENTRIES[entry](X, labels, sensitive_features=form, clusters=table["id"])
+        assert_allclose(np.asarray(found, float), expected, atol=1e-6)
+    with pytest.raises(ValueError, match="missing in row"):
+        ENTRIES[entry](X, y, sensitive_features=groups, clusters=table["group"])
+
+
+def test_arrow_nulls_in_features_and_labels(clean):
+    X, y, groups = clean.values()
+    X = X.assign(kind=pd.Categorical(np.where(X["a"] > 0, "high", np.where(y, "low", None))))
+    assert_allclose(
+        fp.estimate_group_proba(pa.Table.from_pandas(X), y, sensitive_features=groups),
+        fp.estimate_group_proba(X, y, sensitive_features=groups),
+    )
+    with pytest.raises(ValueError, match="y is missing in row"):
+        ESTIMATORS["network"](X).fit(X, pa.Table.from_pandas(X)["kind"], groups)
+
+
+@each_entry
+@pytest.mark.parametrize("codes", [["02139", "10001", "94110"], ["63110", "10001", "94110"]])
+def test_text_of_digits_is_categorical(entry, codes, clean):
+    zips = pd.Series(np.array(codes)[np.digitize(clean["X"]["a"], [-0.5, 0.5])])
+    digits, words = (clean["X"][["b", "c"]].assign(zip=prefix + zips) for prefix in ("", "z"))
+    assert_allclose(run(entry, clean | {"X": digits}), run(entry, clean | {"X": words}), atol=1e-6)
+
+
+@pytest.mark.parametrize("amounts", [["39", "?", "52"], ["0.5", "1.25", "3"]])
+def test_amounts_held_as_text_are_named(amounts, clean):
+    with pytest.warns(UserWarning, match="'age' holds numbers as text"):
+        run("probabilities", clean | {"X": clean["X"].assign(age=amounts * (N_ROWS // 3))})
+
+
+def test_an_unseen_code_is_a_new_category(clean):
+    X = clean["X"].assign(zip=["02139", "10001"] * (N_ROWS // 2))
+    model = ESTIMATORS["network"](X).fit(**clean | {"X": X})
+    longer, other = (model.predict_proba(X.assign(zip=code)) for code in ("02139-4307", "abc"))
+    assert_allclose(longer, other)
+
+
+@each_entry
+def test_spellings_of_a_group_give_the_clean_result(entry, clean):
+    groups = clean["sensitive_features"]
+    typed = groups.mask(groups.index % 5 == 0, groups.str.lower() + " ")
+    assert_allclose(run(entry, clean | {"sensitive_features": typed}), run(entry, clean))
+
+
+@each_entry
+def test_a_tools_whole_table_of_probabilities_is_refused_by_name(entry, clean):
+    with pytest.raises(ValueError, match="no group's probabilities: 'zcta5'"):
+        run(entry, clean | {"group_proba": PER_ROW["group_proba"](clean).assign(zcta5="63110")})

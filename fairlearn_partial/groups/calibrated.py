@@ -55,7 +55,7 @@ class CalibratedModel:
         if external is None:
             if data.known.all() and not for_new_rows:
                 return np.broadcast_to(0.0, (len(data.known), len(data.recorded.cells)))
-            return self._fit_known(table, cross_fit)
+            return self._fit_known(table, cross_fit, for_new_rows)
 
         proba, given = external.mean, external.given
         if (for_new_rows or (given & ~data.known).any()) and data.can_recalibrate:
@@ -67,7 +67,7 @@ class CalibratedModel:
             rows = np.flatnonzero(given & (data.weights > 0))
             self.stack, own = cross_fit.fit(table, self._design(table), rows, proba[rows])
         else:
-            own = self._fit_known(table, cross_fit)
+            own = self._fit_known(table, cross_fit, for_new_rows)
         return np.where(given[:, None], proba, own)
 
     def predict_proba(self, X: Any, y: pd.Series | None, external: ExternalProba | None) -> Floats:
@@ -83,12 +83,12 @@ class CalibratedModel:
                 self.recalibration.fill(proba, design, np.flatnonzero(external.given))
         return proba
 
-    def _fit_known(self, table: GroupTable, cross_fit: CrossFit) -> Floats:
+    def _fit_known(self, table: GroupTable, cross_fit: CrossFit, for_new_rows: bool) -> Floats:
         """Fit `stack` and its `column_stacks` to the known rows."""
         data, offsets = table.data, []
         for codes, cell in zip(data.recorded.codes.T, data.recorded.cells.T, strict=True):
             shown = (codes >= 0) & (data.weights > 0)
-            if (codes < 0).any() and shown.sum() > 1.1 * data.annotated.sum():
+            if (for_new_rows or (codes < 0).any()) and shown.sum() > 1.1 * data.annotated.sum():
                 design = self._design(table)
                 stack, proba = cross_fit.fit_codes(table, design, shown, codes, cell.max() + 1)
                 self.column_stacks.append((stack, cell))

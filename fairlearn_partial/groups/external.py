@@ -113,8 +113,8 @@ def read_external(group_proba: Any, n_rows: int) -> ExternalProba:
         given = totals.any(axis=1)
         _check_totals(members, totals, given)
     except ValueError:
-        if np.ndim(group_proba) == 2:
-            _check_no_other_columns(as_frame(group_proba, "group_proba"))
+        if members.shape[1] == 1 and not is_single:
+            _check_no_other_columns(pd.DataFrame(members[:, 0], columns=columns))
         raise
     members /= np.where(totals > 0, totals, 1)[..., None]
     if is_single:
@@ -178,25 +178,26 @@ def _as_members(group_proba: Any) -> tuple[Floats, list[Any] | None]:
 def _check_no_other_columns(frame: pd.DataFrame) -> None:
     """Name what spoils a table of probabilities, such as a BISG tool's ZIP codes, names or flags.
 
-    The probabilities are the first of a few sets of columns whose typical row sums to 1 or 100. No
+    The probabilities are that of a few sets of columns whose rows sum most nearly to 1 or 100. No
     cell is quoted, since it may be somebody's name.
     """
     numbers = frame.astype(object).apply(pd.to_numeric, errors="coerce").to_numpy(complex).real
     is_text = frame.notna().to_numpy() & np.isnan(numbers)
     is_numeric = is_text.sum(axis=0) <= np.isfinite(numbers).sum(axis=0)
-    numbers = np.nan_to_num(numbers)
-    top, is_flag = numbers.max(axis=0), np.isin(numbers, [0, 1]).all(axis=0)
+    numbers = np.nan_to_num(numbers[:: 1 + len(frame) // 2000]).clip(-1e9, 1e9)
+    top, is_flag = np.quantile(numbers, 0.99, axis=0), np.isin(numbers, [0, 1]).all(axis=0)
 
-    def sums_to(total: float, columns: Mask) -> bool:
-        sums = numbers[:, columns].sum(axis=1)
-        return bool(sums.any() and np.mean(abs(sums[sums != 0] / total - 1) < 0.02) > 0.9)
+    def error(candidate: tuple[int, Mask]) -> float:
+        sums = numbers[:, candidate[1]].sum(axis=1) / candidate[0]
+        return np.quantile(abs(sums[sums != 0] - 1), 0.9).round(4) if sums.any() else np.inf
 
-    candidates = [(total, is_numeric & (top <= total * 1.001)) for total in (1, 100)]
-    candidates = [(total, kept & ~is_flag) for total, kept in candidates] + candidates
-    candidates += [
-        (total, kept & ~one) for total, kept in candidates for one in np.eye(len(top), dtype=bool)
-    ]
-    kept = next((kept for total, kept in candidates if sums_to(total, kept)), is_numeric)
+    in_range = [(total, is_numeric & (top <= total * 1.001)) for total in (1, 100)]
+    no_flags = [(total, kept & ~is_flag) for total, kept in in_range]
+    candidates = in_range + no_flags if in_range[0][1].all() else no_flags + in_range
+    singles = np.eye(len(top), dtype=bool)
+    candidates += [(total, kept & ~one) for total, kept in candidates for one in singles]
+    best = min(candidates, key=error)
+    kept = best[1] if error(best) < 0.02 else is_numeric
     if kept.any() and not kept.all():
         others = frame.columns[~kept].tolist()
         raise ValueError(

@@ -10,6 +10,7 @@ from conftest import made_quick
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import balanced_accuracy_score
 
 import fairlearn_partial as fp
 
@@ -37,7 +38,7 @@ def test_raw_adult_and_a_failed_refit(name):
     X, y = adult.X[:800], adult.y[:800]
     sex = fp.datasets.hide_groups(adult.sensitive_features[:800], 0.3, random_state=0)
     model = quick(name).fit(X, y, sex)
-    assert model.score(X, y) > 0.7
+    assert balanced_accuracy_score(y, model.predict(X)) > 0.6  # A constant has 0.5.
     np.testing.assert_array_equal(clone(model).fit(X, y, sex).predict(X), model.predict(X))
     with pytest.raises(ValueError, match="length"):
         model.fit(X, y[1:], sex)

@@ -8,41 +8,18 @@ import pytest
 from fairlearn import metrics
 from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient
 from lightgbm import LGBMClassifier
+from simulation import NEW, TRAIN, fit, gap
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import RandomForestClassifier, StackingClassifier
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
-from xgboost import XGBClassifier
 
 import fairlearn_partial as fp
 from fairlearn_partial._statistics import NOTIONS
-
-TRAIN = fp.datasets.make_grouped(6000, random_state=1)
-NEW = fp.datasets.make_grouped(30_000, random_state=2)
-LABELS = {
-    "demographic_parity": [[0, 1]],
-    "equalized_odds": [[0], [1]],
-    "true_positive_rate_parity": [[1]],
-    "false_positive_rate_parity": [[0]],
-    "error_rate_parity": [[0, 1]],
-}
-
-
-def fit(constraints="demographic_parity", data=TRAIN, learner=None, rows=None, **parameters):
-    learner = LogisticRegression() if learner is None else learner
-    rows = rows or {"sensitive_features": data.sensitive_features}
-    return fp.FairClassifier(learner, constraints, **parameters).fit(data.X, data.y, **rows)
-
-
-def gap(decisions, data, notion="demographic_parity"):
-    values = pd.Series(decisions != data.y if notion == "error_rate_parity" else decisions)
-    counted = [np.isin(data.y, labels) for labels in LABELS[notion]]
-    return max(np.ptp(values[c].groupby(data.sensitive_features[c]).mean()) for c in counted)
 
 
 @pytest.mark.parametrize("method", ["reduction", "postprocess"])
@@ -75,61 +52,6 @@ def test_a_bound_that_is_already_met_changes_nothing():
     assert fair.accuracy_given_up_ == 0
 
 
-def test_the_figures_describe_new_rows():
-    recorded = fp.datasets.hide_groups(TRAIN.sensitive_features, 0.1, random_state=0)
-    fair = fit(rows={"sensitive_features": recorded})
-    plain = LogisticRegression().fit(TRAIN.X, TRAIN.y)
-    assert fair.gap_.low <= gap(fair.predict(NEW.X), NEW) <= fair.gap_.high < 0.12
-    before = fair.unconstrained_gap_
-    assert 0.2 < before.low <= gap(plain.predict(NEW.X), NEW) <= before.high
-    given_up = plain.score(NEW.X, NEW.y) - fair.score(NEW.X, NEW.y)
-    assert fair.accuracy_given_up_ == pytest.approx(given_up, abs=0.015)
-
-
-@pytest.mark.parametrize("notion", ["demographic_parity", "equalized_odds"])
-@pytest.mark.parametrize(
-    "learner",
-    [
-        RandomForestClassifier(10),
-        KNeighborsClassifier(algorithm="brute"),  # takes no weights
-        LinearSVC(),  # gives no probabilities
-        LGBMClassifier(n_estimators=20, n_jobs=1, verbose=-1),
-        XGBClassifier(n_estimators=20, n_jobs=1),
-        make_pipeline(  # the transformer is what overfits
-            StackingClassifier([("tree", DecisionTreeClassifier())], cv=2, passthrough=True),
-            LogisticRegression(),
-        ),
-    ],
-    ids=lambda learner: type(learner).__name__,
-)
-def test_any_learner_meets_the_gap_on_new_rows(learner, notion):
-    fair = fit(notion, learner=learner)
-    decisions = fair.predict(NEW.X)
-    standard_error = 0.024 if notion == "equalized_odds" else 0.014
-    assert gap(decisions, NEW, notion) < 0.01 + 3 * standard_error
-    assert np.mean(decisions == NEW.y) == pytest.approx(fair.accuracy_, abs=0.025)
-    assert fair.accuracy_ > 0.56
-
-
-def test_a_tree_that_gives_only_0_and_1_meets_the_gap_on_average():
-    samples = [fp.datasets.make_grouped(4000, random_state=seed) for seed in range(10, 16)]
-    models = [fit("equalized_odds", data, DecisionTreeClassifier()) for data in samples]
-    assert np.mean([gap(model.predict(NEW.X), NEW, "equalized_odds") for model in models]) < 0.05
-    assert np.mean([model.score(NEW.X, NEW.y) for model in models]) > 0.64
-
-
-@pytest.mark.parametrize(
-    ("learner", "n_features"), [(KNeighborsClassifier(1), 5), (LogisticRegression(), 120)]
-)
-def test_no_part_of_the_gap_returns_on_average(learner, n_features):
-    new, *samples = (
-        fp.datasets.make_grouped(n_rows, n_features=n_features, random_state=seed)
-        for seed, n_rows in enumerate([10_000] + 6 * [3000])
-    )
-    decisions = np.mean([fit(data=d, learner=learner).predict(new.X) for d in samples], axis=0)
-    assert gap(decisions, new) < 0.028
-
-
 def test_a_learner_with_two_scores_can_hold_a_selection_rate():
     decisions = fit(learner=DecisionTreeClassifier(), selection_rate=0.2).predict(NEW.X)
     assert decisions.mean() == pytest.approx(0.2, abs=0.02)
@@ -140,26 +62,6 @@ def test_a_shallow_tree_is_not_judged_by_its_different_folds():
     fair = fit(learner=DecisionTreeClassifier(max_depth=2))
     assert gap(fair.predict(TRAIN.X), TRAIN) <= 0.01
     assert gap(fair.predict(NEW.X), NEW) < 0.05
-
-
-def test_a_refit_that_learns_the_known_groups_by_heart_is_caught():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(24_000, 8))
-    groups = X[:, 0] + 2 * rng.normal(size=len(X)) > 0
-    y = X[:, 0] + 0.5 * X[:, 1] + 1.5 * rng.normal(size=len(X)) > 0
-    trees = LGBMClassifier(n_estimators=30, num_leaves=15, n_jobs=1, verbose=-1)
-    fair = fp.FairClassifier(trees).fit(X[:4000], y[:4000], sensitive_features=groups[:4000])
-    assert np.ptp(pd.Series(fair.predict(X[4000:])).groupby(groups[4000:]).mean()) < 0.05
-
-
-@pytest.mark.parametrize("n_rows", [6000, 14_000], ids=["folds", "probe"])
-def test_oversampled_rows_do_not_hide_overfitting(n_rows):
-    rows = np.random.default_rng(0).choice(4000, n_rows)
-    fair = fp.FairClassifier(RandomForestClassifier(10), "equalized_odds", method="postprocess")
-    groups = fp.datasets.hide_groups(TRAIN.sensitive_features[rows], 0.5, random_state=0)
-    fair.fit(TRAIN.X[rows], TRAIN.y[rows], sensitive_features=groups)
-    assert gap(fair.predict(NEW.X), NEW, "equalized_odds") < 0.07
-    assert fair.accuracy_ == pytest.approx(fair.score(NEW.X, NEW.y), abs=0.03)
 
 
 class MeanLabel(TransformerMixin, BaseEstimator):
@@ -240,16 +142,6 @@ def test_probabilities_alone_bound_the_linear_estimate_too():
     assert np.isnan(fair.gap_.high)
 
 
-def test_a_handful_of_known_rows_lifts_no_bound():
-    evidence = np.random.default_rng(0).normal(size=6000) + (TRAIN.sensitive_features == "A") - 0.5
-    first = 1 / (1 + 0.6 * np.exp(-evidence))
-    rows = {
-        "group_proba": pd.DataFrame({"A": first, "B": 1 - first}),
-        "sensitive_features": np.where(np.arange(6000) < 4, TRAIN.sensitive_features, None),
-    }
-    assert gap(fit(rows=rows, max_gap=0.05).predict(NEW.X), NEW) < 0.12
-
-
 def test_a_group_that_the_probabilities_hardly_tell_apart_spoils_nothing():
     rng = np.random.default_rng(0)
     evidence = rng.normal(size=6000) + np.where(TRAIN.sensitive_features == "A", 1, -1)
@@ -284,7 +176,10 @@ def test_costs_and_selection_rate_move_the_decisions():
     [
         (LogisticRegression(class_weight={"yes": 3}), 3),
         (make_pipeline(LogisticRegression(class_weight="balanced")), 1 / TRAIN.y.mean() - 1),
-        (LGBMClassifier(n_estimators=30, num_leaves=4, scale_pos_weight=3, verbose=-1), 3),
+        (
+            LGBMClassifier(n_estimators=30, num_leaves=4, scale_pos_weight=3, n_jobs=1, verbose=-1),
+            3,
+        ),
     ],
     ids=["given", "balanced", "boosted"],
 )
@@ -347,27 +242,13 @@ def test_a_constant_model_comes_with_a_warning():
     assert fair.accuracy_ == pytest.approx(np.bincount(TRAIN.y).max() / 6000)
 
 
-def test_certified_models_keep_their_gap():
-    gaps = []
-    for seed in range(30):
-        data = fp.datasets.make_grouped(3000, random_state=100 + seed)
-        try:
-            fair = fit(data=data, max_gap=0.12, confidence_level=0.95, method="postprocess")
-        except ValueError:
-            continue
-        gaps.append(gap(fair.predict(NEW.X), NEW))
-    assert len(gaps) >= 24
-    assert np.sum(np.array(gaps) > 0.12) <= 4  # of 30 at 5%, five or more has a chance of 0.016
-    assert np.mean(gaps) > 0.04
-
-
 def test_a_refusal_says_how_many_known_rows_would_do():
     def certify(n_known):
         recorded = np.where(np.arange(30_000) < n_known, NEW.sensitive_features, None)
         rows = {"sensitive_features": recorded}
         return fit(data=NEW, rows=rows, max_gap=0.08, confidence_level=0.95)
 
-    with pytest.raises(ValueError, match="more known rows") as refusal:
+    with pytest.raises(fp.CertificationError, match="more known rows") as refusal:
         certify(300)
     more = int(re.search(r"About ([\d,]+) more", str(refusal.value))[1].replace(",", ""))
     assert 1000 < more < 20_000

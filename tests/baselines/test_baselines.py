@@ -84,7 +84,10 @@ def test_a_perfect_group_model_reproduces_full_annotation(apart):
     full.fit(X, apart.y, sensitive_features=apart.sensitive_features)
     chances = full._pmf_predict(X)[:, 1]
     np.testing.assert_allclose(model.estimator_._pmf_predict(X)[:, 1], chances)
-    assert (np.abs((model.predict(X) == "yes") - chances) < 1).all()
+    decisions = pd.Series(model.predict(X) == "yes").groupby(chances.round(6))
+    for chance, drawn in decisions:
+        assert abs(drawn.mean() - chance) <= 3 * np.sqrt(chance * (1 - chance) / len(drawn))
+    assert decisions.ngroups > 2
     assert model.judge_ is None  # the neighbours are training rows
 
 

@@ -1,4 +1,4 @@
-"""Parallel work runs on a Dask cluster as it is."""
+"""Parallel work runs as it is on any joblib backend, a Dask cluster included."""
 
 import importlib
 import os
@@ -92,3 +92,17 @@ def test_the_runners_results_equal_the_serial_ones(cluster, tmp_path):
         assert any(client.run(lambda: "dsr_paper" in sys.modules).values())
     assert len(found) == 3
     pd.testing.assert_frame_equal(found, results("1"))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_multiprocessing_backend_gives_the_serial_results(data):
+    def results(n_jobs):
+        fair = fp.FairClassifier(LogisticRegression(), n_folds=2, n_jobs=n_jobs)
+        sieve = fp.CertaintyFilter(LogisticRegression(), keep="uncertain", n_jobs=n_jobs)
+        rows = {"X": data.X, "y": data.y, "sensitive_features": data.recorded}
+        own = fp.estimate_group_proba(**rows, group_model=LogisticRegression(), n_jobs=n_jobs)
+        return np.c_[fair.fit(**rows).predict_proba(data.X), sieve.fit(**rows).entropy(data.X), own]
+
+    with joblib.parallel_config(backend="multiprocessing"):
+        found = results(2)
+    np.testing.assert_allclose(found, results(None), atol=1e-9)

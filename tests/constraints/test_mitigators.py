@@ -288,3 +288,29 @@ def test_groups_recorded_for_one_label_serve_only_that_label(data):
     moment = fp.SoftTruePositiveRateParity()
     moment.load_data(data.X, data.y, sensitive_features=recorded)
     assert moment.group_quality_["n_known"] == recorded.count()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", ["DemographicParity", "EqualizedOdds", "BoundedGroupLoss"])
+def test_grid_search_decides_as_with_stock_moments_in_any_row_order(name, seed):
+    data = fp.datasets.make_grouped(400, n_groups=3, random_state=0)
+    last = np.lexsort([data.y, data.sensitive_features])[::-1][[0, 399, 200][seed]]
+    order = np.r_[last, np.random.default_rng(seed).permutation(400)]
+    loss = [reductions.ZeroOneLoss()] * (name == "BoundedGroupLoss")
+    stock, soft = (
+        GridSearch(LogisticRegression(), kind(*loss), grid_size=17).fit(
+            data.X[order], data.y[order], sensitive_features=data.sensitive_features[order]
+        )
+        for kind in (getattr(reductions, name), getattr(fp, f"Soft{name}"))
+    )
+    np.testing.assert_allclose(soft.lambda_vecs_, stock.lambda_vecs_.loc[soft.lambda_vecs_.index])
+    np.testing.assert_array_equal(soft.predict(data.X), stock.predict(data.X), strict=True)
+    assert soft.constraints_.short_name == f"Soft{name}"
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.int64, np.float32])
+def test_bounded_group_loss_leaves_the_type_of_y_alone(data, dtype):
+    moment = fp.SoftBoundedGroupLoss(reductions.ZeroOneLoss(), upper_bound=0.4)
+    grid = GridSearch(LogisticRegression(), moment, grid_size=2)
+    grid.fit(data.X, data.y.astype(dtype), sensitive_features=data.recorded)
+    assert grid.predict(data.X).dtype == dtype

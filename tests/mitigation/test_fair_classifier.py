@@ -37,6 +37,7 @@ X, Y, GROUPS = DATA.X, DATA.y, DATA.sensitive_features
 THREE = np.digitize(X[:, :3].sum(axis=1) + np.random.default_rng(0).normal(size=1500), [-1, 1])
 
 WITH_GROUP = np.c_[X, GROUPS == "A"]
+NEW = fp.datasets.make_grouped(20_000, random_state=5)
 BLIND = make_column_transformer(("passthrough", list(range(5))))
 
 
@@ -44,6 +45,13 @@ def fit(X=X, y=Y, estimator=None, rows=None, **parameters):
     estimator = LogisticRegression() if estimator is None else estimator
     rows = {"sensitive_features": GROUPS} | (rows or {})
     return fp.FairClassifier(estimator, **parameters).fit(X, y, **rows)
+
+
+def assert_fair_on_new_rows(fair, X=NEW.X):
+    """The plain gap is 0.27, and 1,500 training rows leave a standard error of 0.025."""
+    selected = pd.Series(fair.predict(X) == fair.classes_[1])
+    assert np.ptp(selected.groupby(NEW.sensitive_features).mean()) < 0.01 + 2 * 0.025
+    assert 0.1 < selected.mean() < 0.9
 
 
 @pytest.mark.parametrize("y", [Y, THREE], ids=["two", "three"])
@@ -119,16 +127,17 @@ def test_features_in_any_container(convert):
 
 
 def test_a_column_that_the_pipeline_drops_decides_nothing():
-    frame = (
-        pd.DataFrame(X[:, 1:])
+    frame, new = (
+        pd.DataFrame(rows.X[:, 1:])
         .add_prefix("x")
-        .assign(kind=np.where(X[:, 0] > 0, "high", "low"), group=GROUPS)
+        .assign(kind=np.where(rows.X[:, 0] > 0, "high", "low"), group=rows.sensitive_features)
+        for rows in (DATA, NEW)
     )
     prepare = make_column_transformer(
         (StandardScaler(), ["x0", "x1", "x2", "x3"]), (OneHotEncoder(), ["kind"])
     )
     fair = fit(frame, estimator=make_pipeline(prepare, LogisticRegression()))
-    assert fair.gap_.value <= 0.01
+    assert_fair_on_new_rows(fair, new)
     np.testing.assert_array_equal(fair.predict(frame.assign(group="A")), fair.predict(frame))
     np.testing.assert_array_equal(fair.predict(frame.drop(columns="group")), fair.predict(frame))
 
@@ -174,7 +183,7 @@ def test_a_column_dropped_inside_any_wrapper_decides_nothing(wrap, convert):
     swapped = np.c_[X, 1 - WITH_GROUP[:, 5]]
     scores = fair.decision_function(convert(WITH_GROUP))
     np.testing.assert_array_equal(fair.decision_function(convert(swapped)), scores)
-    assert fair.gap_.value <= 0.01
+    assert_fair_on_new_rows(fair, convert(np.c_[NEW.X, NEW.sensitive_features == "A"]))
     assert fair.accuracy_ > 0.67
 
 
@@ -213,7 +222,7 @@ def test_a_frozen_model_is_refused_its_own_rows_and_no_others(model):
     with pytest.raises(ValueError, match="rows that it has not seen"):
         fit(y=labels[Y], estimator=frozen, method="postprocess")
     rows = {"sensitive_features": other.sensitive_features}
-    assert fit(other.X, labels[other.y], frozen, rows, method="postprocess").gap_.value <= 0.01
+    assert_fair_on_new_rows(fit(other.X, labels[other.y], frozen, rows, method="postprocess"))
 
 
 def test_a_frozen_model_that_stopped_early():
@@ -223,7 +232,7 @@ def test_a_frozen_model_that_stopped_early():
     with pytest.raises(ValueError, match="rows that it has not seen"):
         fit(estimator=frozen, method="postprocess")
     rows = {"sensitive_features": other.sensitive_features}
-    assert fit(other.X, other.y, frozen, rows, method="postprocess").gap_.value <= 0.01
+    assert_fair_on_new_rows(fit(other.X, other.y, frozen, rows, method="postprocess"))
 
 
 def test_a_learner_gets_the_labels_that_it_takes():
@@ -241,13 +250,13 @@ def test_a_frozen_model_that_cannot_be_fitted_again():
     seen, new = ((X[r], Y[r], frozen, {"sensitive_features": GROUPS[r]}) for r in np.s_[:700, 700:])
     with pytest.raises(ValueError, match="rows that it has not seen"):
         fit(*seen, method="postprocess")
-    assert fit(*new, method="postprocess").gap_.value <= 0.01
+    assert_fair_on_new_rows(fit(*new, method="postprocess"))
 
 
 def test_a_frozen_linear_model_may_be_nearly_always_right():
     y = X[:, 0] + X[:, 1] > 0
     model = FrozenEstimator(RidgeClassifier().fit(X[:500], y[:500]))
-    assert fit(y=y, estimator=model, method="postprocess").gap_.value <= 0.01
+    assert_fair_on_new_rows(fit(y=y, estimator=model, method="postprocess"))
 
 
 @pytest.mark.parametrize("routing", [False, True])
@@ -346,3 +355,27 @@ def test_a_failed_fit_forgets_the_last_one():
     with pytest.raises(NotFittedError):
         fair.predict(X)
     assert not hasattr(fair, "gap_")
+
+
+@pytest.mark.parametrize(
+    ("n_groups", "constraints", "controls"),
+    [
+        (150, "demographic_parity", None),
+        (60, "equalized_odds", None),
+        (10, "demographic_parity", np.arange(9000) // 200),
+        (30, fp.SoftDemographicParity(uncertainty="robust"), None),
+    ],
+)
+def test_too_many_rates_are_refused_before_any_fit(n_groups, constraints, controls, monkeypatch):
+    monkeypatch.delattr(fp.GroupProbaEstimator, "_fit_predict")
+    monkeypatch.delattr(fp.GroupProbaEstimator, "_fit_once")
+    monkeypatch.delattr(LogisticRegression, "fit")
+    groups = np.where(np.arange(9000) < 4500, np.arange(9000) % n_groups, np.nan)
+    rows = {"X": NEW.X[:9000], "y": NEW.y[:9000], "sensitive_features": groups}
+    fair = fp.FairClassifier(LogisticRegression(), constraints)
+    with pytest.raises(ValueError, match="Merge small groups"):
+        fair.fit(**rows, control_features=controls)
+    if n_groups > 50:
+        for wrapper in fp.CertaintyFilter(fair), fp.baselines.PseudoLabelClassifier(fair):
+            with pytest.raises(ValueError, match="Merge small groups"):
+                wrapper.fit(**rows)

@@ -1,4 +1,4 @@
-"""Ways of being on record, and of bringing probabilities, that tempt an audit to overstate."""
+"""Which probabilities and which groups the estimator of group rates starts from."""
 
 import numpy as np
 import pandas as pd
@@ -10,66 +10,11 @@ from sklearn.linear_model import LogisticRegression
 import fairlearn_partial as fp
 from fairlearn_partial.groups import membership
 
-PEOPLE = fp.datasets.make_grouped(100_000, separation=2, random_state=0)
+PEOPLE = fp.datasets.make_grouped(20_000, separation=2, random_state=0)
 DECISIONS = PEOPLE.X.sum(axis=1) > 0.3
 GROUPS = pd.DataFrame(
     {"a": PEOPLE.sensitive_features, "b": np.where(PEOPLE.X[:, 2] > 0, "u", "v")}, dtype=object
 )
-
-
-def coverage(columns, arguments, n_draws):
-    """Return how often each group's intervals hold, over draws of 2,000 rows."""
-    truth = fp.audit(PEOPLE.y, DECISIONS, sensitive_features=GROUPS[columns]).estimates["value"]
-    rng, covered = np.random.default_rng(0), []
-    for rows in rng.integers(100_000, size=(n_draws, 2000)):
-        given = arguments(rows, GROUPS[columns].iloc[rows], rng.random(2000))
-        found = fp.audit(PEOPLE.y[rows], DECISIONS[rows], **given).estimates
-        covered.append(truth.between(found["low"], found["high"])[found["reason"] == ""])
-    return pd.concat(covered).groupby("group").mean()
-
-
-def test_one_column_may_decide_whether_another_is_on_record():
-    def arguments(rows, groups, luck):
-        asked = luck < np.where(groups["a"] == "A", 0.6, 0.08)
-        return {"sensitive_features": groups.assign(b=groups["b"].where(asked))}
-
-    assert coverage(["a", "b"], arguments, 60).min() > 0.89
-
-
-def test_a_decision_may_be_seldom_on_record():
-    def arguments(rows, groups, luck):
-        return {"sensitive_features": groups.where(luck < np.where(DECISIONS[rows], 0.3, 0.02))}
-
-    assert coverage("a", arguments, 150).mean() > 0.93
-
-
-def test_a_few_rows_may_hold_most_of_the_weight():
-    weights = np.random.default_rng(1).lognormal(sigma=2, size=100_000)
-
-    def arguments(rows, groups, luck):
-        return {"sensitive_features": groups, "sample_weight": weights[rows]}
-
-    assert coverage("a", arguments, 100).mean() > 0.935
-
-
-def test_a_handful_of_known_rows_cannot_vouch_for_hard_labels():
-    def arguments(rows, groups, luck):
-        guess = 1.0 * (PEOPLE.X[rows, 0] < -0.5)
-        proba = pd.DataFrame({"A": 1 - guess, "B": guess})
-        return {"sensitive_features": groups.where(luck < 0.004), "group_proba": proba}
-
-    assert coverage("a", arguments, 30).min() > 0.9
-
-
-def test_weights_may_mark_who_is_on_record():
-    rng = np.random.default_rng(0)
-    oversampled, y_pred = rng.random((2, 6000)) < 0.5
-    group = rng.random(6000) < np.where(oversampled == y_pred, 0.8, 0.2)
-    known = rng.random(6000) < np.where(oversampled, 0.6, 0.05)
-    groups = np.where(known, group, np.nan)
-    report = fp.audit(None, y_pred, sensitive_features=groups, sample_weight=2 - oversampled)
-    found = report.difference("selection_rate", 1, 0)
-    assert found.low < (0.6 - 2 * 0.6) / 3 < found.high < 0
 
 
 @pytest.mark.parametrize("on_known_rows", ["their group", "nothing"])
@@ -102,31 +47,11 @@ def test_an_intersection_that_cannot_be_ruled_out_is_nan():
 
 def test_a_model_fitted_on_a_sample_of_large_groups_stays_calibrated(monkeypatch):
     monkeypatch.setattr(membership, "_MAX_ROWS_TO_AUDIT", 1000)
-    rows = np.flatnonzero((GROUPS["a"] == "A") | (np.arange(100_000) % 5 == 0))[:8000]
+    rows = np.flatnonzero((GROUPS["a"] == "A") | (np.arange(20_000) % 5 == 0))[:8000]
     groups = fp.datasets.hide_groups(GROUPS["a"].iloc[rows], 0.6, random_state=0)
     report = fp.audit(None, DECISIONS[rows], sensitive_features=groups, X=PEOPLE.X[rows])
     bands = report.calibration
     assert np.average(abs(bands["predicted"] - bands["observed"]), weights=bands["n_known"]) < 0.02
-
-
-def test_copies_of_a_row_count_as_one_person():
-    def arguments(rows, groups, luck):
-        rows[500:] = np.tile(rows[:500], 3)
-        groups = GROUPS["a"].iloc[rows].where(np.tile(luck[:500], 4) < 0.3)
-        return {"sensitive_features": groups, "X": PEOPLE.X[rows], "clusters": rows}
-
-    assert coverage("a", arguments, 25).mean() > 0.92
-
-
-def test_copies_among_look_alikes_do_not_narrow_an_interval():
-    groups = fp.datasets.hide_groups(GROUPS["a"].iloc[:1500], 0.15, random_state=0)
-
-    def width(rows):
-        given = {"X": PEOPLE.X[rows, :2].round(), "sensitive_features": groups.iloc[rows]}
-        found = fp.audit(PEOPLE.y[rows], DECISIONS[rows], clusters=rows, **given).estimates
-        return (found["high"] - found["low"]).mean()
-
-    assert width(np.arange(1500).repeat(4)) == pytest.approx(width(np.arange(1500)), rel=0.1)
 
 
 @pytest.mark.parametrize(

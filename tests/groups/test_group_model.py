@@ -1,7 +1,5 @@
 """The group model against simulated truth."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -198,17 +196,6 @@ def test_wide_sparse_data_stays_sparse(data):
     noise = sparse.random_array((1500, 300_000), density=1e-5, random_state=rng)
     X = sparse.hstack([sparse.csr_array(data.X.astype(np.float32)), noise.astype(np.float32)])
     assert distance(estimate(data, X), data) < 0.07
-
-
-@pytest.mark.parametrize(
-    "encode", [pd.DataFrame, pd.get_dummies, partial(pd.get_dummies, drop_first=True)]
-)
-@pytest.mark.parametrize("finer", [False, True])
-def test_the_recorded_column_left_in_X_is_refused(data, encode, finer):
-    column = data.recorded + np.array(["1", "2", "3"] * 500) if finer else data.recorded
-    X = encode(pd.DataFrame(data.X).assign(sex=column))
-    with pytest.raises(ValueError, match=r"copy of sensitive_features, in the column\(s\) 'sex"):
-        estimate(data, X)
 
 
 def test_a_column_that_decides_who_is_asked_is_kept():

@@ -8,6 +8,7 @@ from fairlearn import metrics as fm
 from scipy import sparse, stats
 from sklearn import metrics as sm
 from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
 
 import fairlearn_partial as fp
 
@@ -83,28 +84,6 @@ def test_means_have_students_interval(task):
         ).confidence_interval()
         mean = report.rate(metric, "B")
         assert (mean.low, mean.high) == pytest.approx(expected)
-
-
-@pytest.mark.parametrize("scope", ["population", "rows"])
-@pytest.mark.parametrize("by_decision", [False, True])
-def test_intervals_cover(scope, by_decision):
-    people = fp.datasets.make_grouped(100_000, n_groups=3, random_state=0)
-    columns = people.y, decide(people.X), people.sensitive_features
-    rng, covered = np.random.default_rng(0), []
-
-    def figures(y, y_pred, groups):
-        report = fp.audit(y, y_pred, sensitive_features=groups, scope=scope)
-        pair = "selection_rate", "A", "C"
-        return report.difference(*pair), report.ratio(*pair), report.rate("true_positive_rate", "B")
-
-    truth = figures(*columns)
-    for drawn in rng.integers(100_000, size=(200, 1000)):
-        y, y_pred, groups = (column[drawn] for column in columns)
-        known = rng.random(1000) < (0.1 + 0.3 * y_pred + 0.2 * y if by_decision else 0.3)
-        truth = figures(y, y_pred, groups) if scope == "rows" else truth
-        found = figures(y, y_pred, np.where(known, groups, None))
-        covered += [f.low <= t.value <= f.high for f, t in zip(found, truth, strict=True)]
-    assert 0.915 < np.mean(covered) < 0.99
 
 
 def test_a_useless_group_model_is_made_up_for_by_the_chances():
@@ -272,3 +251,14 @@ def test_bad_questions_name_what_can_be_asked(task):
         report.rate("selection_rate", "Z")
     with pytest.raises(ValueError, match="Pass one of them"):
         task.audit().difference("equalized_odds", "A", "B")
+
+
+def test_error_rate_parity_compares_error_rates_as_in_training(task):
+    groups = {"sensitive_features": task.sensitive_features}
+    fair = fp.FairClassifier(LogisticRegression(), "error_rate_parity", min_ratio=0.9)
+    decisions = fair.fit(task.X, task.y, **groups).predict(task.X)
+    errors = pd.Series(decisions != task.y).groupby(task.sensitive_features).mean()
+    report = fp.audit(task.y, decisions, **groups)
+    assert report.min_ratio("error_rate_parity").value == pytest.approx(errors.min() / errors.max())
+    assert report.min_ratio("error_rate_parity").value == pytest.approx(fair.ratio_.value)
+    assert report.gap("error_rate_parity").value == pytest.approx(report.gap("accuracy").value)

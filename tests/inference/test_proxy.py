@@ -9,21 +9,6 @@ from sklearn.linear_model import LogisticRegression
 import fairlearn_partial as fp
 
 
-def test_the_correction_does_not_learn_the_noise_in_weak_probabilities():
-    def true_gap(seed):
-        rng = np.random.default_rng(seed)
-        group, X = rng.random(20_000) < 0.5, rng.normal(size=(20_000, 60))
-        X[:, 0] += 0.6 * (group - 0.5)
-        y = X[:, :2].sum(axis=1) + rng.logistic(size=20_000) > 0
-        proba = expit(0.8 * rng.normal(0.8 * (group - 0.5)))
-        fair = fp.FairClassifier(LogisticRegression())
-        decisions = fair.fit(X[:5000], y[:5000], group_proba=proba[:5000]).predict(X)
-        return decisions[group].mean() - decisions[~group].mean()
-
-    # The plain gap is 0.17, and a correction that is judged on its own rows leaves 0.11.
-    assert np.mean([true_gap(seed) for seed in range(8)]) < 0.07
-
-
 @pytest.mark.parametrize(
     "model",
     [

@@ -1,6 +1,7 @@
 """Every way of giving groups yields the clean result, or an error that names the cause."""
 
 import io
+import traceback
 
 import numpy as np
 import pandas as pd
@@ -273,3 +274,72 @@ def test_a_row_of_a_nested_list_may_be_blank_but_not_short(blank):
     assert fp.audit(None, y_pred, sensitive_features=rows).groups == ["a,x", "b,x"]
     with pytest.raises(ValueError, match="rows of different lengths"):
         fp.audit(None, y_pred, sensitive_features=[["a"], *rows[1:]])
+
+
+@pytest.mark.parametrize(
+    ("spellings", "name"),
+    [
+        (["male", "Male", "Male", " MALE "], "Male"),
+        (["b ", "b ", "B", "b"], "b"),
+        (["M\u00e9tis", "Me\u0301tis", "Me\u0301tis", "M\u00c9TIS"], "Me\u0301tis"),
+        (["Two  words", "Two words", "two\u00a0words", "Two words"], "Two words"),
+        (["m", "M", "M", "m"], "M"),
+    ],
+)
+def test_spellings_of_a_name_are_one_group_in_any_order(spellings, name, clean):
+    column = np.array(SEX, dtype=object)
+    column[1::3] = spellings * 2
+    column[::3] = "A"
+    assert_frame_equal(read(column), clean.set_axis(["A", name], axis=1))
+    assert read(column[::-1]).columns.tolist() == ["A", name]
+    named = pd.DataFrame({name.upper(): PROBA[:, 0], "a": 1 - PROBA[:, 0]})
+    assert read(column, group_proba=named).columns.tolist() == [name, "A"]
+
+
+def test_spellings_stay_apart_on_request():
+    names, y_pred = ["a", "A", "a "], [0, 1, 0] * 7 + [0, 1, 1]
+    report = fp.audit(None, y_pred, sensitive_features=names * 8, missing_values=[])
+    assert [report.rate("selection_rate", name).value for name in names] == [0, 1, 1 / 8]
+    proba = pd.DataFrame(PROBA, columns=names)
+    assert_frame_equal(read(group_proba=proba, missing_values=[]), proba)
+    assert_array_equal(
+        read(names * 8, group_proba=proba, missing_values=[]), np.tile(np.eye(3), (8, 1))
+    )
+
+
+def test_spellings_of_a_control_feature_are_one_stratum():
+    moment, rows = fp.SoftDemographicParity(), {"sensitive_features": list("ab") * 12}
+    moment.load_data(X, [0, 1, 1] * 8, control_features=["North", "north ", "North"] * 8, **rows)
+    assert set(moment.index.get_level_values("event")) == {"control=North,all"}
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+@pytest.mark.parametrize(
+    "others",
+    [
+        {"zcta5": "63110"},
+        {"zip": np.arange(24) + 2139},
+        {"surname": "Nguyen", "first": "Mai"},
+        {"source_zip": 1.0, "source_tract": 0.0},
+        {"matched": np.arange(24) % 3 > 0},
+        {"confidence": PROBA.max(axis=1)},
+        {"date": pd.Timestamp("2020"), "surname": ["Nguyen", None] * 12, "flag": 1},
+    ],
+    ids=lambda others: "-".join(others),
+)
+def test_a_tools_whole_table_names_its_other_columns(others, scale):
+    table = pd.DataFrame(scale * PROBA, columns=["white", "black", "other"]).assign(**others)
+    with pytest.raises(
+        ValueError, match="Pass only the others: 'white', 'black', 'other'"
+    ) as error:
+        read(group_proba=table)
+    assert all(repr(name) in str(error.value) for name in others)
+    assert "Nguyen" not in "".join(traceback.format_exception(error.value))
+
+
+def test_a_suppressed_cell_and_a_nearly_empty_table_are_named():
+    table = pd.DataFrame(PROBA, columns=["white", "black", "other"])
+    with pytest.raises(ValueError, match="in the columns 'black', first in row 3"):
+        read(group_proba=table.astype(str).mask(table == table.iloc[3, 1], "(S)"))
+    with pytest.raises(ValueError, match="1 of its 24 rows have probabilities"):
+        read(group_proba=table[:1].reindex(table.index))

@@ -20,7 +20,7 @@ values = st.one_of(
     st.text(max_size=4),
     st.binary(max_size=2),
     st.dates(),
-    st.decimals(),
+    st.decimals().filter(lambda value: not value.is_snan()),  # which pandas cannot hold
     st.complex_numbers(),
     st.lists(st.integers(0, 1), max_size=2),
     st.tuples(st.integers(0, 1)),
