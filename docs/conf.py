@@ -7,6 +7,7 @@ release = installed_version(project)
 extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
 
 templates_path = ["_templates"]
+myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 default_role = "code"
 autodoc_typehints = "none"

@@ -41,11 +41,10 @@ class FeatureEncoder:
     of Adult take 1.3 times as long, and `FairClassifier`'s prediction for one row 3 times.
     """
 
-    def fit_transform(self, X: Any, clusters: Ints | None = None, *, warn: bool = True) -> Matrix:
+    def fit_transform(self, X: Any, clusters: Ints | None = None) -> Matrix:
         """Learn the categories and scales of X, and return it encoded.
 
         A category needs three rows, or three `clusters`, so that no person's id becomes one.
-        With `warn`, amounts that are held as text are pointed out.
         """
         check_not_documents(X)
         self.is_text_: list[bool] | None = None
@@ -54,7 +53,7 @@ class FeatureEncoder:
             frame = as_frame(X, "X")
             kinds = [dtype.kind in "biuf" for dtype in frame.dtypes]
             self.is_text_ = [
-                not numeric and _is_categorical(column, warn)
+                not numeric and _is_categorical(column)
                 for numeric, (_, column) in zip(kinds, frame.items(), strict=True)
             ]
             if hasattr(X, "columns") and all(kinds):
@@ -72,13 +71,6 @@ class FeatureEncoder:
         """Return X encoded as in `fit_transform`; unseen categories are all zeros."""
         numbers, text = self._split(X)
         return self._assemble(*self._centre(numbers), text)
-
-    @property
-    def sources(self) -> Ints:
-        """The position in X of the column that each encoded column comes from."""
-        is_text = np.array(self.is_text_ or [False] * len(self.centre_))
-        numbers, widths = np.flatnonzero(~is_text), [len(levels) for levels in self.levels_]
-        return np.r_[numbers, numbers[self.has_holes_], np.flatnonzero(is_text).repeat(widths)]
 
     def _split(self, X: Any) -> tuple[Matrix, list[pd.Series]]:
         """Return the numeric columns as one matrix, sparse if mostly zero, and the others."""
@@ -162,14 +154,16 @@ def _as_array(frame: Any, dtype: Any) -> Floats:
     return array
 
 
-def _is_categorical(column: pd.Series, warn: bool) -> bool:
+def _is_categorical(column: pd.Series) -> bool:
     """Return whether a column holds categories or any text that is not blank."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return True
     if (numbers := _as_numbers(column)) is None:
         return True
     texts = {value.strip() for value in column.unique() if isinstance(value, str)} - {""}
-    if warn and texts and ("?" in texts or (np.nan_to_num(numbers) % 1).any()):
+    has_fractions, is_marked = (np.nan_to_num(numbers) % 1).any(), texts > {"?"}
+    are_ragged = len(set(map(len, texts))) > 1 and 2 * len(texts) > len(column)  # unlike codes
+    if texts and (has_fractions or is_marked or are_ragged):
         warnings.warn(
             f"X column {column.name!r} holds numbers as text, so each value counts as a category. "
             "If they are amounts, convert them with pd.to_numeric(column, errors='coerce'). If "

@@ -81,7 +81,7 @@ def last_input(model: Any, X: Any) -> Any:
 def class_proba(model: Any, X: Any) -> Floats:
     """Return a fitted classifier's probabilities, or the nearest thing that it offers."""
     if hasattr(model, "predict_proba"):
-        return model.predict_proba(X)
+        return np.asarray(model.predict_proba(X))
     if hasattr(model, "decision_function"):
         margin = model.decision_function(X)
         return softmax(np.c_[np.zeros(len(margin)), margin] if margin.ndim == 1 else margin, axis=1)

@@ -37,6 +37,8 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Any:
     if not reset:
         check_is_fitted(estimator)
     check_column_order(estimator, X, reset=reset)
+    if isinstance(X, list | tuple) and not is_documents(X) and np.asarray(X).dtype.kind in "SU":
+        X = np.array(X, dtype=object)  # or the numbers in rows that also hold text become text
     X = validate_data(
         estimator,
         X,

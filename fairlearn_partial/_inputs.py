@@ -39,6 +39,11 @@ def check_aligned(**arguments: Any) -> None:
             )
 
 
+def shared_index(*arguments: Any) -> pd.Index | None:
+    """Return the index for a result: that of the first argument that has one."""
+    return next((a.index for a in arguments if isinstance(a, pd.Series | pd.DataFrame)), None)
+
+
 def _is_reordered(a: pd.Index, b: pd.Index) -> bool:
     if len(a) != len(b) or a.nlevels != b.nlevels or a.equals(b):
         return False

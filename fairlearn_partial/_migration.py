@@ -45,7 +45,9 @@ def register_old_names() -> None:
         ),
         "certainty.ensemble.Ensemble": _becoming(lambda o: UncalibratedModel(o.model, o.encoder)),
         "groups.features.FeatureEncoder": FeatureEncoder,
-        "groups.recorded.Recorded": SensitiveFeatures,
+        "groups.recorded.Recorded": _becoming(
+            lambda o: SensitiveFeatures(o.codes, o.levels, o.cells, o.group)
+        ),
         "notions.Notion": _becoming(_notion),
     }
     for path, kind in old_names.items():

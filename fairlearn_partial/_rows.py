@@ -30,7 +30,7 @@ def hash_rows(X: Any, precision: Any = np.float64) -> Any:
         X = as_frame(X, "X")
     factors = hash_array(np.arange(1, X.shape[1] + 1)) | np.uint64(1)
     if isinstance(X, pd.DataFrame) and not all(dtype.kind in "biuf" for dtype in X.dtypes):
-        columns = (_hash_column(column, precision) for _, column in X.items())
+        columns = (hash_column(column, precision) for _, column in X.items())
         return sum(bits * factor for bits, factor in zip(columns, factors, strict=True))
 
     def hash_batch(rows: Any) -> Any:
@@ -54,7 +54,8 @@ def sort_keys(features: Matrix) -> Floats:
     return features @ direction if is_sparse else np.einsum("ij,j", features, direction)
 
 
-def _hash_column(column: pd.Series, precision: Any) -> Any:
+def hash_column(column: pd.Series, precision: Any = np.float64) -> Any:
+    """Return 64 bits for each value of a column."""
     if column.dtype.kind in "biuf":
         return _bits(column, precision)
     if holds_objects(column):  # which may be lists

@@ -37,13 +37,14 @@ def find_units(X: Any, targets: Ints, clusters: Ints) -> Ints:
 def make_folds(strata: Ints, units: Ints, n_folds: int, rng: np.random.Generator) -> Ints:
     """Return each row's fold. There are fewer than `n_folds` only if there are fewer units."""
     units, strata = _by_unit(strata, units)
-    if len(strata) <= n_folds:
-        return units
-    counts, fold = np.bincount(strata), np.empty(len(strata), dtype=int)
-    strata[counts[strata] < n_folds] = counts.argmax()  # too few to be in every fold
-    splitter = StratifiedKFold(n_folds, shuffle=True, random_state=draw_seed(rng))
-    for number, (_, test) in enumerate(splitter.split(strata, strata)):
-        fold[test] = number
+    is_rare, fold = np.bincount(strata)[strata] < n_folds, np.empty(len(strata), dtype=int)
+    if len(common := np.flatnonzero(~is_rare)):
+        splitter = StratifiedKFold(n_folds, shuffle=True, random_state=draw_seed(rng))
+        for number, (_, test) in enumerate(splitter.split(common, strata[common])):
+            fold[common[test]] = number
+    # The splitter warns of a stratum that cannot be in every fold, so those are dealt out in turn.
+    rare = rng.permutation(np.flatnonzero(is_rare))
+    fold[rare[np.argsort(strata[rare], kind="stable")]] = np.arange(len(rare)) % n_folds
     return fold[units]
 
 

@@ -394,3 +394,23 @@ def test_spellings_of_a_group_give_the_clean_result(entry, clean):
 def test_a_tools_whole_table_of_probabilities_is_refused_by_name(entry, clean):
     with pytest.raises(ValueError, match="no group's probabilities: 'zcta5'"):
         run(entry, clean | {"group_proba": PER_ROW["group_proba"](clean).assign(zcta5="63110")})
+
+
+def test_rows_that_mix_numbers_and_text_keep_their_numbers(clean):
+    X = (1000 * clean["X"]).round().astype(int).assign(kind=["u", "v"] * (N_ROWS // 2))
+    as_frame, as_rows = (
+        fp.BaggedGroupClassifier().fit(table, clean["sensitive_features"]).predict_proba(table)
+        for table in (X, X.to_numpy().tolist())
+    )
+    assert_allclose(as_rows, as_frame)
+    with pytest.warns(UserWarning, match="holds numbers as text"):
+        fp.BaggedGroupClassifier().fit(X.astype(str), clean["sensitive_features"])
+
+
+def test_shuffled_rows_that_agree_are_not_refused_further_on(clean):
+    X, y, groups = (part.sample(frac=1, random_state=0) for part in clean.values())
+    assert fp.estimate_group_proba(X.to_numpy(), y, sensitive_features=groups).index.equals(y.index)
+    assert fp.datasets.hide_groups(groups.to_numpy(), 0.5, X=X).index.equals(X.index)
+    network = fp.SoftFairNetClassifier(hidden_layer_sizes=4, max_epochs=1, fairness_weight=0)
+    grid = GridSearch(network, fp.SoftDemographicParity(), grid_size=2)
+    assert len(grid.fit(X, y, sensitive_features=groups).predictors_) == 2

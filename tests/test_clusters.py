@@ -11,6 +11,7 @@ from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 from scipy import stats
 from sklearn import config_context
 from sklearn.base import BaseEstimator
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 
@@ -161,3 +162,43 @@ def test_ids_may_be_written_in_any_way():
 def test_bad_clusters_are_refused(clusters, message):
     with pytest.raises(ValueError, match=message):
         audit(np.arange(600), clusters=clusters)
+
+
+SITES = fp.datasets.make_grouped(6000, random_state=3)
+SITE = np.arange(6000) % 10
+
+
+def test_a_few_large_clusters_do_not_hide_that_a_decision_is_never_on_record():
+    selected = SITES.X[:, 0] > 0
+    rows = {
+        "sensitive_features": np.where(selected, SITES.sensitive_features, None),
+        "clusters": SITE,
+    }
+    assert "never have their group" in fp.audit(None, selected, **rows).gap("selection_rate").reason
+    with pytest.raises(ValueError, match="no known row where y is False"):
+        fp.FairClassifier(LogisticRegression()).fit(SITES.X, selected, **rows)
+
+
+@pytest.mark.parametrize("known", [np.arange(6000) % 7 == 0, SITE < 7], ids=["rows", "sites"])
+def test_a_few_large_clusters_do_not_hide_a_group_column(known):
+    codes = np.where(known, SITES.sensitive_features == "A", np.nan)
+    with pytest.raises(ValueError, match="copy of sensitive_features"):
+        fp.audit(None, SITES.y, sensitive_features=codes, X=np.c_[SITES.X, codes], clusters=SITE)
+
+
+def test_sites_that_differ_do_not_hide_who_is_on_record_within_them():
+    y_pred, luck = SITES.X[:, 2] > 0, np.random.default_rng(0).random(6000)
+    known = luck < np.where((SITES.X[:, 0] > 0) == y_pred, 0.5, 0.1) * (0.3 + SITE / 6)
+    groups = np.where(known, SITES.sensitive_features, None)
+    given = {"X": SITES.X[:, :1], "group_model": DummyClassifier(), "clusters": SITE}
+    report = fp.audit(None, y_pred, sensitive_features=groups, **given)
+    # The decision is unrelated to the group, and a constant propensity would show 0.35.
+    assert abs(report.difference("selection_rate", "A", "B").value) < 0.1
+
+
+def test_a_plan_says_if_it_asks_clusters_that_are_partly_known():
+    groups = np.where(np.arange(2400) % 4 == 0, DATA.sensitive_features[FOURFOLD], None)
+    plan = fp.plan_annotation(
+        None, DECISIONS[FOURFOLD], budget=20, sensitive_features=groups, clusters=FOURFOLD
+    )
+    assert "20 of them already have a known row" in repr(plan)

@@ -26,6 +26,11 @@ def test_folds_keep_units_whole_and_none_is_empty(table, n_folds):
     strata, units = table
     fold = make_folds(strata, units, n_folds, np.random.default_rng(0))
     assert is_whole(fold, units)
+    by_row = make_folds(strata, np.arange(len(units)), n_folds, np.random.default_rng(0))
+    assert (
+        pd.Series(by_row).groupby(strata).nunique()
+        == pd.Series(strata).value_counts().sort_index().clip(upper=n_folds)
+    ).all()
     assert set(fold) == set(range(min(n_folds, len(set(units)))))
 
 

@@ -84,8 +84,15 @@ class AnnotationPlan(Versioned):
         return pd.Series(widths, name="width").rename_axis("budget")
 
     def __repr__(self) -> str:
-        unit = "rows" if self._design.estimator.clusters is None else "clusters"
-        return f"Ask {self.n_asked:,} {unit}, for an interval about {self.width:.3f} wide."
+        estimator, clusters = self._design.estimator, self._design.clusters
+        unit = "rows" if estimator.clusters is None else "clusters"
+        text = f"Ask {self.n_asked:,} {unit}, for an interval about {self.width:.3f} wide."
+        if n_seen := len(np.intersect1d(clusters[self.rows], clusters[estimator.known])):
+            text += (
+                f" {n_seen:,} of them already have a known row. If a cluster is one person, plan "
+                "again with groups.groupby(clusters).transform('first')."
+            )
+        return text
 
 
 def plan_annotation(
@@ -126,7 +133,8 @@ def plan_annotation(
         As in `audit`. With no groups at all, the plan is for two groups of equal size.
     clusters : array-like of shape (n_rows,), default=None
         Each row's person. One question then answers all of a person's rows, so people with many
-        rows are likelier to be asked.
+        rows are likelier to be asked. A person with any unknown row may be asked, so first copy
+        each recorded group to the rest of that person's rows.
     known_proba : array-like of shape (n_rows,), default=None
         The chances with which the known rows came to be known, such as an earlier plan's.
     X, y_score, pos_label, sample_weight, group_model, missing_values, confidence_level, n_jobs

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from fairlearn_partial._estimator_utils import last_step
 from fairlearn_partial._format import Versioned
 from fairlearn_partial._parameters import check_choice
 from fairlearn_partial._tables import count_rows
@@ -46,7 +48,9 @@ class _GapScorer(Versioned):
                 missing_values=arguments.get("missing_values"),
             )
             group_columns = find_group_columns(X, data)
-            group_columns.refuse_if_read(estimator.predict)
+            draws = "random_state" in signature(last_step(estimator)[1].predict).parameters
+            seed = {"random_state": 0} if draws else {}  # as ExponentiatedGradient takes
+            group_columns.refuse_if_read(partial(estimator.predict, **seed))
             X = group_columns.blanked()
         report = audit(y, y_pred, X=X, **arguments)
         groups = self.groups or [g for g in report.groups if g not in report._estimator.declared]

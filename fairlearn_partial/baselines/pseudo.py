@@ -133,7 +133,7 @@ class PseudoLabelClassifier(Wrapper):
                     self.group_model, self.missing_values, self.n_jobs, seed
                 )
                 data = read_rows(features, ensemble, sensitive_features, None, clusters)
-                handover.check_size(len(data.recorded.cells))
+                handover.check_size(len(data.recorded.intersections))
                 judge, params["sensitive_features"] = self._fill(features, codes, ensemble, data)
                 self.groups_ = data.recorded.names
                 self.judge_ = judge if handover.needs_groups else None

@@ -178,7 +178,8 @@ class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
         params : dict
             The other arguments for those rows, ready for ``mitigator.fit(X, y, **params)``. The
             likeliest groups are `sensitive_features`, unless `keep` is "uncertain". "weighted"
-            adds the `certainty` that our parity constraints take.
+            adds the `certainty` that our parity constraints take. fairlearn's own take neither that
+            nor `clusters` or `sample_weight`.
         """
         kept, params = self._fit(X, y, sensitive_features, group_proba, params)
         rows = np.flatnonzero(kept)
@@ -245,7 +246,7 @@ class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
             ensemble = make_group_model(self.group_model, self.missing_values, self.n_jobs, seed)
             data = read_rows(X, ensemble, clusters=params.get("clusters"), **groups)
             if model is not None:
-                model.check_size(len(data.recorded.cells))
+                model.check_size(len(data.recorded.intersections))
             self.judge_, assessed = fit_judge(
                 X, ensemble, data, self.measure, self.confidence_level
             )

@@ -1,7 +1,6 @@
 """The fitted part of the filter that turns rows into a `GroupUncertainty`."""
 
 from collections.abc import Hashable
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -142,7 +141,7 @@ def read_rows(
         "group_proba": group_proba,
         "clusters": clusters,
     }
-    table, group_columns = read_group_table(copy(model), X, None, sample_weight=None, **rows)
+    table, group_columns = read_group_table(model, X, None, sample_weight=None, **rows)
     group_columns.refuse()
     return table.data
 

@@ -9,7 +9,7 @@ from scipy.special import expit
 from scipy.stats import rankdata
 
 from fairlearn_partial._encoding import FeatureEncoder, standardise
-from fairlearn_partial._inputs import check_aligned, check_length, read_column
+from fairlearn_partial._inputs import check_aligned, check_length, read_column, shared_index
 from fairlearn_partial._parameters import check_choice, check_number, make_rng
 from fairlearn_partial._tables import as_frame, count_rows
 from fairlearn_partial._types import Floats, Seed
@@ -77,8 +77,9 @@ def hide_groups(
             )
     hidden = groups.where(pd.Series(draws < chance), axis=0)
 
-    if isinstance(sensitive_features, pd.Series | pd.DataFrame):
-        hidden.index = sensitive_features.index
+    index = shared_index(sensitive_features, X, y)
+    if index is not None and len(index) == len(hidden):
+        hidden.index = index
     if np.ndim(sensitive_features) > 1 or hidden.shape[1] > 1:
         return hidden
     return hidden.iloc[:, 0].rename(getattr(sensitive_features, "name", None))

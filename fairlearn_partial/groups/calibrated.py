@@ -54,7 +54,7 @@ class CalibratedModel:
         self.classifier, self.reads_external = cross_fit.classifier, external is not None
         if external is None:
             if data.known.all() and not for_new_rows:
-                return np.broadcast_to(0.0, (len(data.known), len(data.recorded.cells)))
+                return np.broadcast_to(0.0, (len(data.known), len(data.recorded.intersections)))
             return self._fit_known(table, cross_fit, for_new_rows)
 
         proba, given = external.mean, external.given
@@ -86,7 +86,7 @@ class CalibratedModel:
     def _fit_known(self, table: GroupTable, cross_fit: CrossFit, for_new_rows: bool) -> Floats:
         """Fit `stack` and its `column_stacks` to the known rows."""
         data, offsets = table.data, []
-        for codes, cell in zip(data.recorded.codes.T, data.recorded.cells.T, strict=True):
+        for codes, cell in zip(data.recorded.codes.T, data.recorded.intersections.T, strict=True):
             shown = (codes >= 0) & (data.weights > 0)
             if (for_new_rows or (codes < 0).any()) and shown.sum() > 1.1 * data.annotated.sum():
                 design = self._design(table)
@@ -101,7 +101,7 @@ class CalibratedModel:
     ) -> tuple[Stack, Floats]:
         recorded, design = table.data.recorded, replace(self._design(table), offsets=offsets)
         group = recorded.group
-        stack, proba = cross_fit.fit_codes(table, design, known, group, len(recorded.cells))
+        stack, proba = cross_fit.fit_codes(table, design, known, group, len(recorded.intersections))
         self.quality = self.quality or out_of_fold_quality(proba[known], group[known])
         return stack, proba
 

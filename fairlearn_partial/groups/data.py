@@ -49,7 +49,7 @@ class GroupData:
 
     def count(self, known: Mask) -> Ints:
         """Return the number of clusters in each group, among some known rows."""
-        n_groups = len(self.recorded.cells)
+        n_groups = len(self.recorded.intersections)
         return count_distinct(self.clusters[known], self.recorded.group[known], n_groups)
 
     @cached_property
@@ -64,7 +64,9 @@ class GroupData:
             return False
         known = self.annotated & self.external.given
         is_enough = (self.count(known) >= MIN_KNOWN).sum() >= 2
-        return is_enough and not self.external.is_in_sample(known, self.recorded.group)
+        return is_enough and not self.external.is_in_sample(
+            known, self.recorded.group, self.clusters
+        )
 
     @property
     def learns_from_external(self) -> bool:
@@ -100,7 +102,7 @@ def read_group_data(
     if sensitive_features is not None:
         recorded = read_sensitive(sensitive_features, n_rows, missing_values)
     if external is not None:
-        recorded = align(recorded, external, missing_values)
+        recorded = align(recorded, external, codes, missing_values)
     if recorded is None:
         raise ValueError(
             "No groups were given. Pass sensitive_features, with NaN where unknown, or "

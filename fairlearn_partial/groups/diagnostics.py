@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairlearn_partial._clusters import count_distinct, is_clustered
+from fairlearn_partial._clusters import count_draws, is_clustered
 from fairlearn_partial._labels import MAX_CLASSES
 from fairlearn_partial._parameters import preview
-from fairlearn_partial._types import Mask
+from fairlearn_partial._types import Ints, Mask
 from fairlearn_partial.groups.data import MIN_KNOWN, GroupData
 from fairlearn_partial.groups.unseen import open_levels
 
-_MISSED_BEYOND_CHANCE = 8  # known rows expected where there is none; the chance is exp(-8)
+_MISSED_BEYOND_CHANCE = 10  # known rows expected where there is none; the chance is exp(-10)
 
 
 def check_estimable(
@@ -53,7 +53,7 @@ def check_known(data: GroupData, least: int) -> None:
             f"model can learn from one class. {remedy}"
         )
     found = dict(zip(recorded.names, counts.tolist(), strict=True))
-    for levels, cell in zip(recorded.levels, recorded.cells.T, strict=True):
+    for levels, cell in zip(recorded.levels, recorded.intersections.T, strict=True):
         found |= {level: 0 for code, level in enumerate(levels) if code not in cell}
     if scarce := [{name: n} for name, n in found.items() if n < least]:
         raise ValueError(
@@ -67,6 +67,17 @@ def check_two_groups(names: list[Any]) -> None:
     if len(names) < 2:
         found = f"All known rows are in one group, {names[0]!r}" if names else "No row is known"
         raise ValueError(f"{found}, so there is no gap. Record rows of two groups or more.")
+
+
+def lacks_positivity(
+    cells: Ints, unknown: Mask, known: Mask, clusters: Ints | None, share_known: float
+) -> Mask:
+    """Return whether each cell has no known row, although chance would have given it many."""
+    is_empty = np.bincount(cells, known) == 0
+    if not is_empty.any():
+        return is_empty
+    expected = count_draws(unknown, cells, known, clusters) * share_known
+    return is_empty & (expected >= _MISSED_BEYOND_CHANCE)
 
 
 def _check_intersections(data: GroupData) -> None:
@@ -84,8 +95,7 @@ def _check_labels_covered(data: GroupData, y: pd.Series | None, wanted: Mask) ->
     if y is None or y.nunique() > MAX_CLASSES:
         return
     (codes, labels), rows = pd.factorize(y), wanted & (data.weights > 0)
-    expected = count_distinct(data.clusters[rows], codes[rows], len(labels)) * data.annotated.mean()
-    is_unseen = (np.bincount(codes, data.annotated) == 0) & (expected >= _MISSED_BEYOND_CHANCE)
+    is_unseen = lacks_positivity(codes, rows, data.annotated, data.clusters, data.annotated.mean())
     if is_unseen.any():
         raise ValueError(
             f"sensitive_features has no known row where y is {preview(labels[is_unseen].tolist())}"

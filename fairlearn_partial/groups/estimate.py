@@ -4,9 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from fairlearn_partial._inputs import check_aligned
+from fairlearn_partial._inputs import check_aligned, shared_index
 from fairlearn_partial._types import Seed
-from fairlearn_partial.groups.estimator import as_proba_table
 from fairlearn_partial.groups.membership import estimate_membership
 from fairlearn_partial.groups.reading import make_group_model, read_group_table
 
@@ -49,7 +48,7 @@ def estimate_group_proba(
     group_model : classifier or GroupProbaEstimator, default=None
         Takes the place of the default learners. It gets X encoded as numbers, with `y` and the
         task's score. A Pipeline gets X as it is. A `FrozenEstimator` is not refitted, and its
-        probabilities count as `group_proba`.
+        probabilities count as `group_proba`. A `GroupProbaEstimator` keeps its own `cv` and seed.
     missing_values : list, default=None
         Further values of `sensitive_features` that mean unknown. Values that look like
         non-answers, such as "Unknown" or "?", are refused until they are listed here. An empty
@@ -64,7 +63,7 @@ def estimate_group_proba(
     Returns
     -------
     DataFrame of shape (n_rows, n_groups)
-        Rows sum to one, and known rows are one-hot. The index is that of X, if it has one.
+        Rows sum to one, and known rows are one-hot. The index is that of the first pandas argument.
 
         ``attrs["quality"]`` scores the model on held-out known rows, or is None if it was not
         fitted on any. It holds `n_known`, `log_loss`, the `baseline_log_loss` of knowing only the
@@ -94,6 +93,7 @@ def estimate_group_proba(
     table, group_columns = read_group_table(model, X, y, **rows)
     group_columns.refuse()
     membership = estimate_membership(model, table)
-    proba = as_proba_table(membership.proba, X, membership.groups)
+    index = shared_index(X, y, *rows.values())
+    proba = pd.DataFrame(membership.proba, index, membership.groups, copy=False)
     proba.attrs["quality"] = membership.quality
     return proba

@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from fairlearn_partial._estimator_utils import check_classifier, seeded_clone
 from fairlearn_partial._fitting import check_features, fresh_fit
 from fairlearn_partial._format import Versioned
-from fairlearn_partial._inputs import check_aligned
+from fairlearn_partial._inputs import check_aligned, shared_index
 from fairlearn_partial._labels import read_labels
 from fairlearn_partial._parameters import check_count, draw_seed, make_rng
 from fairlearn_partial._tables import count_rows
@@ -169,20 +169,20 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
         Returns
         -------
         DataFrame of shape (n_rows, n_groups)
-            Rows sum to one. The index is that of X, if it has one.
+            Rows sum to one. The index is that of the first pandas argument.
         """
         check_aligned(X=X, y=y, group_proba=group_proba)
         features = check_features(self, X, reset=False)
-        n_rows = count_rows(features)
+        n_rows, index = count_rows(features), shared_index(X, y, group_proba)
         if group_proba is not None and not self.model_.reads_external:
             raise ValueError("group_proba was not given to fit. Pass it to both, or to neither.")
         if isinstance(self.model_, UncalibratedModel):
-            return as_proba_table(self.model_.predict_proba(features), X, self.groups_)
+            return pd.DataFrame(self.model_.predict_proba(features), index, self.groups_)
         external = None if group_proba is None else read_external(group_proba, n_rows)
         model = self.model_without_y_ if y is None else self.model_
         labels = None if y is None else read_labels(y, n_rows)
         proba = model.predict_proba(features, labels, external and external.in_order(self.groups_))
-        return as_proba_table(proba, X, self.groups_)
+        return pd.DataFrame(proba, index, self.groups_, copy=False)
 
     @available_if(lambda self: self.cv is None)
     def predict_member_proba(self, X: Any) -> Floats:
@@ -192,6 +192,16 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
         """
         X = check_features(self, X, reset=False)
         return self.model_.predict_member_proba(X)
+
+    @property
+    def classes_(self) -> Any:
+        """`groups_`, under the name that scikit-learn gives the columns of `predict_proba`."""
+        return np.array(self.groups_, dtype=object)
+
+    @property
+    def _base_learner(self) -> Any:
+        """`estimator`, unless it is frozen: its probabilities then come in as `group_proba`."""
+        return None if isinstance(self.estimator, FrozenEstimator) else self.estimator
 
     def _check_parameters(self, group_proba: Any, sample_weight: Any) -> None:
         if self.estimator is not None:
@@ -207,8 +217,10 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
         self, table: GroupTable, *, for_new_rows: bool = False, max_rows: float = np.inf
     ) -> Floats:
         """Fit the stacks to rows that are already read, and return out-of-fold probabilities."""
+        if self.cv is None:
+            raise ValueError("group_model has cv=None, but must be calibrated. Give it a cv.")
         rng, self.groups_ = make_rng(self.random_state), table.data.recorded.names
-        cross_fit = CrossFit(self.estimator, self.cv or N_FOLDS, rng, self.n_jobs, max_rows)
+        cross_fit = CrossFit(self._base_learner, self.cv, rng, self.n_jobs, max_rows)
         self.model_: Any = CalibratedModel()
         proba = self.model_.fit_predict(table, cross_fit, for_new_rows=for_new_rows)
         self.quality_ = self.model_.quality
@@ -228,9 +240,3 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         tags.classifier_tags = ClassifierTags()  # which scikit-learn expects beside predict_proba
         return tags
-
-
-def as_proba_table(proba: Floats, X: Any, groups: list[Any]) -> pd.DataFrame:
-    """Return probabilities with the groups as columns, and the index of X if it has one."""
-    index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-    return pd.DataFrame(proba, index=index, columns=groups, copy=False)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairlearn_partial._clusters import exceeds
 from fairlearn_partial._inputs import check_length
 from fairlearn_partial._parameters import check_ensemble_size, preview
 from fairlearn_partial._tables import as_frame
@@ -21,6 +22,7 @@ from fairlearn_partial.groups.names import (
     split_name,
 )
 from fairlearn_partial.groups.sensitive import SensitiveFeatures, fill_empty_rows
+from fairlearn_partial.groups.stray_columns import check_no_flags, check_no_other_columns
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class ExternalProba:
             )
         return ExternalProba(self.members[..., np.array(order)], self.given, groups)
 
-    def is_in_sample(self, known: Mask, group: Ints) -> bool:
+    def is_in_sample(self, known: Mask, group: Ints, clusters: Ints) -> bool:
         """Return whether the probabilities were fitted on the known rows, or set to their groups.
 
         The sign of that is a largest probability that is higher among the known rows than among the
@@ -84,14 +86,13 @@ class ExternalProba:
         inside, outside = top[known], top[self.given & (group < 0)]
         if (own > 1 - 1e-9).all() or not len(outside):
             return bool((own > 1 - 1e-9).all())
-        noise = outside.std() * np.sqrt(1 / len(inside) + 1 / len(outside))
-        is_higher = inside.mean() - outside.mean() > 3 * noise + 1e-9
+        is_higher = exceeds(top, known, self.given & (group < 0), clusters, n_errors=3)
         return bool(is_higher and (own < inside).sum() < (1 - inside).sum() / 2)
 
 
 def read_external(group_proba: Any, n_rows: int) -> ExternalProba:
     """Read probabilities of shape (n,), (n, K) or (n, M, K)."""
-    members, columns = _as_members(group_proba)
+    members, columns, frame = _as_members(group_proba)
     if len(members) != n_rows and members.shape[1] == n_rows > 1:
         raise ValueError(
             f"group_proba has shape {members.shape}, but an ensemble is (rows, members, groups). "
@@ -113,9 +114,11 @@ def read_external(group_proba: Any, n_rows: int) -> ExternalProba:
         given = totals.any(axis=1)
         _check_totals(members, totals, given)
     except ValueError:
-        if members.shape[1] == 1 and not is_single:
-            _check_no_other_columns(pd.DataFrame(members[:, 0], columns=columns))
+        if frame is not None and not is_single:
+            check_no_other_columns(frame)
         raise
+    if frame is not None and columns is not None and not is_single:
+        check_no_flags(frame)
     members /= np.where(totals > 0, totals, 1)[..., None]
     if is_single:
         second, columns = columns[0] if columns else None, None
@@ -123,7 +126,7 @@ def read_external(group_proba: Any, n_rows: int) -> ExternalProba:
 
 
 def align(
-    recorded: SensitiveFeatures | None, external: ExternalProba, missing_values: Any
+    recorded: SensitiveFeatures | None, external: ExternalProba, clusters: Ints, missing_values: Any
 ) -> SensitiveFeatures:
     """Return the record, if there is any, with the columns of `external` as its groups."""
     is_blank = recorded is None or not any(recorded.levels)
@@ -141,7 +144,7 @@ def align(
     if len(groups) == n_groups and all(len(parts) == n_columns for parts in groups):
         aligned = recorded.regroup(groups)
         if aligned.allowed().any(axis=1).all():
-            _check_direction(aligned, external)
+            _check_direction(aligned, external, clusters)
             return aligned
     described = preview(external.columns) if external.columns else f"{n_groups}, without names"
     raise ValueError(
@@ -150,11 +153,12 @@ def align(
     )
 
 
-def _as_members(group_proba: Any) -> tuple[Floats, list[Any] | None]:
+def _as_members(group_proba: Any) -> tuple[Floats, list[Any] | None, pd.DataFrame | None]:
+    """Return the numbers with three axes, the names of the groups, and the table if it is one."""
     group_proba, frame = fill_empty_rows(group_proba, "group_proba"), None
     try:
         if np.ndim(group_proba) == 3:
-            return np.asarray(group_proba, dtype=float), None
+            return np.asarray(group_proba, dtype=float), None, None
         frame = as_frame(group_proba, "group_proba")
         text = frame.select_dtypes(exclude=["number", "bool"])
         if text.shape[1]:
@@ -164,7 +168,7 @@ def _as_members(group_proba: Any) -> tuple[Floats, list[Any] | None]:
         values = frame.to_numpy(float, na_value=np.nan)
     except (ArithmeticError, TypeError, ValueError) as error:
         if frame is not None and frame.shape[1] > 1:
-            _check_no_other_columns(frame)
+            check_no_other_columns(frame)
         raise ValueError(
             f"group_proba must hold numbers, of shape (n,), (n, K) or (n, M, K): {error}. Pass "
             "group names as sensitive_features."
@@ -172,44 +176,7 @@ def _as_members(group_proba: Any) -> tuple[Floats, list[Any] | None]:
     unnamed = frame.columns.tolist() == list(range(frame.shape[1]))
     if isinstance(group_proba, pd.Series):
         unnamed = group_proba.name is None
-    return values[:, None, :], None if unnamed else frame.columns.tolist()
-
-
-def _check_no_other_columns(frame: pd.DataFrame) -> None:
-    """Name what spoils a table of probabilities, such as a BISG tool's ZIP codes, names or flags.
-
-    The probabilities are that of a few sets of columns whose rows sum most nearly to 1 or 100. No
-    cell is quoted, since it may be somebody's name.
-    """
-    numbers = frame.astype(object).apply(pd.to_numeric, errors="coerce").to_numpy(complex).real
-    is_text = frame.notna().to_numpy() & np.isnan(numbers)
-    is_numeric = is_text.sum(axis=0) <= np.isfinite(numbers).sum(axis=0)
-    numbers = np.nan_to_num(numbers[:: 1 + len(frame) // 2000]).clip(-1e9, 1e9)
-    top, is_flag = np.quantile(numbers, 0.99, axis=0), np.isin(numbers, [0, 1]).all(axis=0)
-
-    def error(candidate: tuple[int, Mask]) -> float:
-        sums = numbers[:, candidate[1]].sum(axis=1) / candidate[0]
-        return np.quantile(abs(sums[sums != 0] - 1), 0.9).round(4) if sums.any() else np.inf
-
-    in_range = [(total, is_numeric & (top <= total * 1.001)) for total in (1, 100)]
-    no_flags = [(total, kept & ~is_flag) for total, kept in in_range]
-    candidates = in_range + no_flags if in_range[0][1].all() else no_flags + in_range
-    singles = np.eye(len(top), dtype=bool)
-    candidates += [(total, kept & ~one) for total, kept in candidates for one in singles]
-    best = min(candidates, key=error)
-    kept = best[1] if error(best) < 0.02 else is_numeric
-    if kept.any() and not kept.all():
-        others = frame.columns[~kept].tolist()
-        raise ValueError(
-            f"group_proba has columns that are no group's probabilities: {preview(others, 20)}. "
-            f"Pass only the others: {preview(frame.columns[kept].tolist(), 20)}."
-        ) from None
-    if kept.any() and is_text.any():
-        raise ValueError(
-            f"group_proba has text among its numbers, in the columns "
-            f"{preview(frame.columns[is_text.any(axis=0)].tolist())}, first in row "
-            f"{is_text.any(axis=1).argmax()}. Fill in such cells, or make their whole rows NaN."
-        ) from None
+    return values[:, None, :], None if unnamed else frame.columns.tolist(), frame
 
 
 def _check_range(members: Floats) -> None:
@@ -241,17 +208,16 @@ def _check_totals(members: Floats, totals: Floats, given: Mask) -> None:
             )
 
 
-def _check_direction(recorded: SensitiveFeatures, external: ExternalProba) -> None:
+def _check_direction(recorded: SensitiveFeatures, external: ExternalProba, clusters: Ints) -> None:
     """Refuse a column that is clearly lower for its own group than for the others."""
     rows = (recorded.group >= 0) & external.given
-    proba, group = external.mean[rows], recorded.group[rows]
-    for k, name in enumerate(recorded.names):
-        own, other = proba[group == k, k], proba[group != k, k]
-        if len(own) and len(other):
-            noise = proba[:, k].std() * np.sqrt(1 / len(own) + 1 / len(other))
-            if other.mean() - own.mean() > 4 * noise + 1e-9:
-                raise ValueError(
-                    f"The columns of group_proba do not match sensitive_features: the one for "
-                    f"{name!r} averages {own.mean():.2f} in that group and {other.mean():.2f} "
-                    "outside it. Pass a data frame with a column named after each group."
-                )
+    group, clusters = recorded.group[rows], clusters[rows]
+    for k, (name, proba) in enumerate(zip(recorded.names, external.mean[rows].T, strict=True)):
+        own = group == k
+        if own.any() and not own.all() and exceeds(proba, ~own, own, clusters, n_errors=4):
+            raise ValueError(
+                f"The columns of group_proba do not match sensitive_features: the one for "
+                f"{name!r} averages {proba[own].mean():.2f} in that group and "
+                f"{proba[~own].mean():.2f} outside it. Pass a data frame with a column named after "
+                "each group."
+            )

@@ -9,16 +9,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from fairlearn_partial._clusters import count_distinct
-from fairlearn_partial._encoding import FeatureEncoder
-from fairlearn_partial._matrices import count_filled, minus_row
+from fairlearn_partial._clusters import is_clustered
+from fairlearn_partial._matrices import count_filled
 from fairlearn_partial._parameters import preview
-from fairlearn_partial._tables import count_rows, reorder_column, take_rows
-from fairlearn_partial._types import Ints
-from fairlearn_partial.groups.data import MIN_KNOWN, GroupData
+from fairlearn_partial._rows import hash_column, hash_rows
+from fairlearn_partial._tables import as_frame, count_rows, reorder_column, take_columns, take_rows
+from fairlearn_partial._types import Ints, Mask
+from fairlearn_partial.groups.data import GroupData
 
 _FALSE_ALARMS = 1e-4
+_VARIES_FROM = 0.1  # the share of rows that differ from the first of their cluster
+_MAX_NON_ANSWERS = 10
 _SAMPLE_ROWS = 2_000  # known, and as many unknown
 
 
@@ -48,7 +52,7 @@ class GroupColumns:
         names = [labels[j] if labels else j for j in sorted(self.unknown_row)]
         raise ValueError(
             f"X holds a copy of sensitive_features, in the column(s) {preview(names, 20)}: they "
-            "vary only where the group is on record. A model that reads them treats those who "
+            "show the group only where it is on record. A model that reads them treats those who "
             "disclosed their group differently, and its gap cannot be measured. Drop them from X, "
             "and train any model that has read them again."
         )
@@ -73,7 +77,7 @@ class GroupColumns:
 
 
 def find_group_columns(X: Any, data: GroupData) -> GroupColumns:
-    """Search a sample of the rows, and if that shows any such column, all of them."""
+    """Screen all columns on a sample of the rows, and test the suspects on all rows."""
     unknown_row: dict[int, int] = {}
     known_rows: list[Ints] = [np.arange(0)]
     for codes in data.recorded.codes.T:
@@ -81,35 +85,60 @@ def find_group_columns(X: Any, data: GroupData) -> GroupColumns:
         if len(known) and len(unknown) and _is_table(X):
             known_rows.append(_evenly(known))
             sample = np.r_[known_rows[-1], _evenly(unknown)]
-            n_known, n_unknown = count_distinct(data.clusters, 1 * (codes < 0))
-            share = n_known / (n_known + n_unknown)
-            lenient = min(share, np.mean(codes[sample] >= 0))
-            if len(_search(take_rows(X, sample), codes[sample], data.clusters[sample], lenient)):
-                found = _search(X, codes, data.clusters, share).tolist()
-                unknown_row |= dict.fromkeys(found, int(unknown[0]))
+            for j in _suspects(take_rows(X, sample), codes[sample]):
+                if _is_copy(hash_rows(take_columns(X, np.array([j]))), codes, data.clusters):
+                    unknown_row[j] = int(unknown[0])
     return GroupColumns(X, unknown_row, np.concatenate(known_rows))
 
 
-def _search(X: Any, codes: Ints, clusters: Ints, share_known: float) -> Ints:
-    """Return the columns of X that give away one recorded column.
+def _suspects(X: Any, codes: Ints) -> list[int]:
+    """Return the columns in which all known rows of some group have values of their own."""
+    known, counts = codes >= 0, np.bincount(codes[codes >= 0])
+    if sparse.issparse(X):
+        least = min(counts[counts > 0].min(), (~known).sum())
+        X = sparse.csc_array(X)
+        positions = np.flatnonzero(count_filled(X) >= least)
+        columns = (pd.Series(X[:, [j]].toarray().ravel()) for j in positions)
+    else:
+        frame = as_frame(X, "X")
+        positions, columns = np.arange(frame.shape[1]), (column for _, column in frame.items())
+    marks = (_only_where_known(hash_column(column), known) for column in columns)
+    return [
+        j
+        for j, marked in zip(positions.tolist(), marks, strict=True)
+        if ((np.bincount(codes[known], marked) == counts) & (counts > 0)).any()
+    ]
 
-    Once encoded, those are constant among the unknown rows, and differ from that constant in m
-    known clusters, where the chance `share_known ** m` is negligible. A column that only decides
-    who is asked is like that too, but then each group also has known rows with the constant.
+
+def _is_copy(values: Any, codes: Ints, clusters: Ints) -> bool:
+    """Return whether a column gives away a recorded column, beyond chance.
+
+    Call a known row marked if no unknown row has its value. If the column had nothing to do with
+    being known, m rows would be marked with the chance share_known ** m. That also happens to a
+    column that only decides who is asked. A copy goes further: it marks every known row, or all n
+    of one group where it marks only a share q of the others, which has the chance q ** n.
     """
-    encoder, known = FeatureEncoder(), codes >= 0
-    features = encoder.fit_transform(X, warn=False)
-    differs = minus_row(features, features[[known.argmin()]]) != 0
-    constant = np.flatnonzero(count_filled(differs[~known]) == 0)
-    rows, columns = differs[known][:, constant].nonzero()
-    n_clusters = count_distinct(clusters[known][rows], columns, len(constant))
-    is_suspect = n_clusters * np.log(share_known) < np.log(_FALSE_ALARMS)
+    known = codes >= 0
+    if is_clustered(clusters):  # A column that describes whole clusters counts each of them once.
+        _, first, own = np.unique(2 * clusters + known, return_index=True, return_inverse=True)
+        n_others = known.sum() - known[first].sum()
+        if (values != values[first[own]])[known].sum() <= _VARIES_FROM * n_others:
+            values, codes, known = values[first], codes[first], known[first]
+    marked, counts = _only_where_known(values, known), np.bincount(codes[known])
+    n_repeats = (~known).sum() - len(pd.unique(values[~known]))
+    if (len(marked) / (len(marked) + n_repeats)) ** marked.sum() > _FALSE_ALARMS:
+        return False
+    n_marked = np.bincount(codes[known], marked)
+    elsewhere = (marked.sum() - n_marked) / np.maximum(len(marked) - counts, 1)
+    return bool(marked.all() or ((n_marked == counts) & (elsewhere**counts < _FALSE_ALARMS)).any())
 
-    counts = np.bincount(codes[known])
-    n_alike = np.bincount(np.delete(codes[known], rows[is_suspect[columns]]), minlength=len(counts))
-    if (n_alike >= MIN_KNOWN).sum() >= 2 and n_alike[counts >= MIN_KNOWN].all():
-        return np.arange(0)
-    return np.unique(encoder.sources[constant[is_suspect]])
+
+def _only_where_known(values: Any, known: Mask) -> Mask:
+    """Mark the known rows whose value no unknown row has, if those have a few non-answers only."""
+    non_answers = pd.unique(values[~known])
+    if len(non_answers) > _MAX_NON_ANSWERS:
+        return np.zeros(known.sum(), dtype=bool)
+    return ~np.isin(values[known], non_answers)
 
 
 def _is_table(X: Any) -> bool:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fairlearn_partial._clusters import effective_size
 from fairlearn_partial._matrices import batches
 from fairlearn_partial._parameters import make_rng
-from fairlearn_partial._types import Floats, Mask
+from fairlearn_partial._types import Floats, Ints, Mask
 from fairlearn_partial.groups.bagging import BaggedGroupClassifier
 from fairlearn_partial.groups.data import GroupData
 from fairlearn_partial.groups.diagnostics import check_estimable, check_known
@@ -18,7 +19,7 @@ from fairlearn_partial.groups.stacking import canonical_order
 from fairlearn_partial.groups.table import GroupTable
 
 _MAX_ROWS_TO_AUDIT = 20_000
-_LEAST_GAIN = 2  # in the log likelihood of all known clusters
+_LEAST_GAIN = 2  # in the log likelihood of all known rows
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Membership:
         Whether each row's group was recorded, in every column.
     out_of_fold : ndarray of shape (n_known, n_groups)
         The probabilities that the known rows would have got, had nothing been recorded of them.
+    clusters : ndarray of shape (n_rows,)
+        Each row's cluster.
     quality : dict or None
         The group model's out-of-fold quality, if one was fitted on known rows.
     """
@@ -46,6 +49,7 @@ class Membership:
     members: Floats
     known: Mask
     out_of_fold: Floats
+    clusters: Ints
     quality: dict[str, float] | None
 
     @classmethod
@@ -53,7 +57,7 @@ class Membership:
         """Return the membership in which the record overrules a model's probabilities."""
         filled = condition(proba, data.recorded.allowed())
         names, known = data.recorded.names, data.known
-        return cls(names, filled, filled[:, None], known, proba[known], quality)
+        return cls(names, filled, filled[:, None], known, proba[known], data.clusters, quality)
 
     @property
     def is_unvalidated(self) -> bool:
@@ -95,8 +99,10 @@ def estimate_membership_to_audit(
     shares, log_loss = _stratum_shares(table)
     if infer and data.is_enough.sum() >= 2:
         proba = model._fit_predict(table, max_rows=_MAX_ROWS_TO_AUDIT)
-        gain = log_loss + np.log(proba[known, data.recorded.group[known]] + 1e-15).mean()
-        if gain * data.count(known).sum() > _LEAST_GAIN:
+        group = data.recorded.group[known]
+        gain = log_loss + np.log(proba[known, group] + 1e-15).mean()
+        n_known = effective_size(np.eye(proba.shape[1])[group], data.clusters[known])
+        if gain * n_known > _LEAST_GAIN:
             return Membership.of(data, proba, model.quality_)
     return Membership.of(data, shares[table.strata], None)
 
@@ -121,7 +127,7 @@ def _stratum_shares(table: GroupTable) -> tuple[Floats, float]:
     data, known = table.data, table.data.annotated
     strata, group = table.strata[known], data.recorded.group[known]
     weights = data.weights[known] / data.weights[known].mean()
-    counts = np.zeros((table.strata.max() + 1, len(data.recorded.cells)))
+    counts = np.zeros((table.strata.max() + 1, len(data.recorded.intersections)))
     np.add.at(counts, (strata, group), weights)
     overall = counts.sum(axis=0) + 0.5
     counts += overall / overall.sum()  # one more row, which may be of any group
@@ -138,7 +144,7 @@ def _raw_members(model: GroupProbaEstimator, table: GroupTable) -> Floats | None
     if not _can_bag(data):
         return None
     rng = make_rng(model.random_state)
-    design = table.encoded[1].for_classifier(model.estimator, table.X)
+    design = table.encoded[1].for_classifier(model._base_learner, table.X)
     rows = np.flatnonzero(data.annotated)
     targets = np.eye(len(data.is_enough))[data.recorded.group[rows]]
     rows = rows[canonical_order(design.take(rows), targets, data.weights[rows], rng)]
@@ -153,6 +159,6 @@ def _can_bag(data: GroupData) -> bool:
 
 
 def _ensemble(model: GroupProbaEstimator) -> Any:
-    if hasattr(model.estimator, "predict_member_proba"):
-        return model.estimator
-    return BaggedGroupClassifier(model.estimator, n_jobs=model.n_jobs, random_state=None)
+    if hasattr(model._base_learner, "predict_member_proba"):
+        return model._base_learner
+    return BaggedGroupClassifier(model._base_learner, n_jobs=model.n_jobs, random_state=None)

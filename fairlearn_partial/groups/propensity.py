@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit, logit
 
-from fairlearn_partial._clusters import cluster_sizes, count_distinct, intracluster_correlation
+from fairlearn_partial._clusters import count_distinct, design_effects, is_clustered
 from fairlearn_partial._matrices import batches, side_by_side
 from fairlearn_partial._types import Floats, Ints, Mask
 from fairlearn_partial.groups.data import MIN_KNOWN
@@ -52,19 +52,30 @@ def estimate_propensity(
 def passes_score_test(design: DesignMatrix, known: Mask, null: Floats, clusters: Ints) -> bool:
     """Return whether no column, or its square, predicts being known beyond the `null` propensity.
 
-    For a centred column x, the score sum(x (known - null)) has the variance sum(x^2 null (1 -
-    null)), times the design effect of the clusters. The tests share their level, by Bonferroni.
+    With clusters, the test allows for the design effect. That costs it nearly all power against
+    columns that vary within a cluster, so it is also run on the residuals within clusters.
     """
     if (null[~known] == 1).any():
         return False
-    residual = known - null
-    design_effect = 1 + (cluster_sizes(clusters) - 1) * intracluster_correlation(residual, clusters)
-    noise = null * (1 - null) * design_effect
+    residual, noise = known - null, null * (1 - null)
+    tests = [(residual, design_effects(residual, clusters))]
+    if is_clustered(clusters):
+        means = np.bincount(clusters, residual) / np.bincount(clusters)
+        tests.append((residual - means[clusters], np.ones(len(known))))
+    z = np.abs(np.concatenate([_z_scores(design, r, noise, effect) for r, effect in tests]))
+    return bool(z.max() < stats.norm.isf(_TEST_LEVEL / 2 / len(z)))  # by Bonferroni
+
+
+def _z_scores(
+    design: DesignMatrix, residual: Floats, noise: Floats, design_effect: Floats
+) -> Floats:
+    """Return sum(x residual) / sqrt(sum(x^2 noise design_effect)) for each centred column x."""
+    noise = noise * design_effect
     total = max(noise.sum(), 1e-9)
     scores = [np.array([residual.sum()]) / np.sqrt(noise.sum() + 1)]
     # The sums of each column's 1st, 2nd, 4th and 8th power, weighted by noise and by residual.
     sums = np.zeros((4, 2, design.features.shape[1] + design.context.shape[1]))
-    for batch in batches(len(known)):
+    for batch in batches(len(residual)):
         power = design.take(batch).columns
         factors = np.array([noise[batch], residual[batch]], dtype=power.dtype)
         for sum_ in sums:
@@ -76,5 +87,4 @@ def passes_score_test(design: DesignMatrix, known: Mask, null: Floats, clusters:
         # Add two typical rows, since the score of a rare column is far from normal.
         variance += 2 * fourth / np.maximum(second, 1e-9) * design_effect.mean() ** 2
         scores.append((score - residual.sum() * mean) / np.sqrt(variance + 1e-9))
-    z = np.abs(np.concatenate(scores))
-    return bool(z.max() < stats.norm.isf(_TEST_LEVEL / 2 / len(z)))
+    return np.concatenate(scores)

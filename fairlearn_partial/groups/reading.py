@@ -22,14 +22,14 @@ def make_group_model(
     group_model: Any, missing_values: Any, n_jobs: int | None, random_state: Seed
 ) -> GroupProbaEstimator:
     """Return the unfitted estimator that an entry point's parameters describe."""
-    shared: dict[str, Any] = {"n_jobs": n_jobs, "random_state": random_state}
+    shared = {"missing_values": missing_values, "n_jobs": n_jobs}
     if isinstance(group_model, GroupProbaEstimator):
         group_model._check_parameters(None, None)
-        own = group_model.missing_values if missing_values is None else missing_values
-        return clone(group_model).set_params(missing_values=own, **shared)
+        given = {name: value for name, value in shared.items() if value is not None}
+        return clone(group_model).set_params(**given)
     if group_model is not None and not isinstance(deciders(group_model)[-1], GroupProbaEstimator):
         check_classifier(group_model, "group_model")
-    return GroupProbaEstimator(group_model, missing_values=missing_values, **shared)
+    return GroupProbaEstimator(group_model, **shared, random_state=random_state)
 
 
 def read_group_table(
@@ -45,8 +45,7 @@ def read_group_table(
 ) -> tuple[GroupTable, GroupColumns]:
     """Return the rows for `model`, and the columns of X that copy the groups, to be refused.
 
-    A frozen classifier is asked for its probabilities, which count as `group_proba`. It is then
-    taken out of `model`, whose default learners recalibrate them.
+    A frozen classifier is asked for its probabilities, which count as `group_proba`.
     """
     n_rows = count_rows(X)
     y = None if y is None else read_labels(y, n_rows)
@@ -55,7 +54,7 @@ def read_group_table(
             raise ValueError(
                 "A frozen group_model and group_proba both bring probabilities. Pass one of them."
             )
-        group_proba, model.estimator = _ask(model.estimator.estimator, X, y), None
+        group_proba = _ask(model.estimator.estimator, X, y)
     data = read_group_data(
         n_rows,
         sensitive_features,

@@ -33,17 +33,17 @@ class SensitiveFeatures:
         Each row's position in each column's `levels`, or -1 where it is unknown.
     levels : list of list
         The values of each column.
-    cells : ndarray of shape (n_groups, n_columns)
+    intersections : ndarray of shape (n_groups, n_columns)
         The combination of levels that makes up each group.
     group : ndarray of shape (n_rows,)
-        Each row's position in `cells`, or -1 unless all of its columns are known.
+        Each row's position in `intersections`, or -1 unless all of its columns are known.
     unused : list of list
         For each column with unknown rows, the categories that its type declares but no row shows.
     """
 
     codes: Ints
     levels: list[list[Hashable]]
-    cells: Ints
+    intersections: Ints
     group: Ints
     unused: Sequence[list[Hashable]] = ()
 
@@ -56,7 +56,7 @@ class SensitiveFeatures:
     @property
     def parts(self) -> list[Parts]:
         """Each group's value in each column."""
-        return [tuple(map(getitem, self.levels, cell)) for cell in self.cells]
+        return [tuple(map(getitem, self.levels, cell)) for cell in self.intersections]
 
     @property
     def names(self) -> list[Hashable]:
@@ -65,8 +65,8 @@ class SensitiveFeatures:
 
     def allowed(self) -> Mask:
         """Return, for each row and group, whether the row's known columns fit the group."""
-        allowed = np.ones((len(self.codes), len(self.cells)), dtype=bool)
-        for codes, cell in zip(self.codes.T, self.cells.T, strict=True):
+        allowed = np.ones((len(self.codes), len(self.intersections)), dtype=bool)
+        for codes, cell in zip(self.codes.T, self.intersections.T, strict=True):
             allowed &= (codes[:, None] == cell) | (codes[:, None] < 0)
         return allowed
 
@@ -77,17 +77,17 @@ class SensitiveFeatures:
     def regroup(self, groups: Sequence[Parts]) -> "SensitiveFeatures":
         """Return the same rows with `groups` as the groups."""
         levels = [list(column) for column in self.levels]
-        cells = np.empty((len(groups), len(levels)), dtype=int)
+        intersections = np.empty((len(groups), len(levels)), dtype=int)
         for j, column in enumerate(levels):
             wanted = list(dict.fromkeys(parts[j] for parts in groups))
             position = {find_name(level, wanted): code for code, level in enumerate(column)}
             for k, parts in enumerate(groups):
-                cells[k, j] = position.setdefault(wanted.index(parts[j]), len(column))
-                if cells[k, j] == len(column):
+                intersections[k, j] = position.setdefault(wanted.index(parts[j]), len(column))
+                if intersections[k, j] == len(column):
                     column.append(parts[j])
-        place = {tuple(cell): k for k, cell in enumerate(cells)}
-        moved = np.array([*(place.get(tuple(cell), -1) for cell in self.cells), -1])
-        return replace(self, levels=levels, cells=cells, group=moved[self.group])
+        place = {tuple(cell): k for k, cell in enumerate(intersections)}
+        moved = np.array([*(place.get(tuple(cell), -1) for cell in self.intersections), -1])
+        return replace(self, levels=levels, intersections=intersections, group=moved[self.group])
 
 
 def read_sensitive(
@@ -123,9 +123,11 @@ def read_sensitive(
                 f"{name} has more than {MAX_GROUPS} intersections, the limit on groups. Pass "
                 "fewer columns, or merge small groups."
             )
-    cells = np.empty((len(distinct), len(columns)), dtype=int)
-    cells[group[known]] = codes[known]
-    recorded = SensitiveFeatures(codes, [levels for _, levels in columns], cells, group, unused)
+    intersections = np.empty((len(distinct), len(columns)), dtype=int)
+    intersections[group[known]] = codes[known]
+    recorded = SensitiveFeatures(
+        codes, [levels for _, levels in columns], intersections, group, unused
+    )
     if are_groups and not all_are_groups(missing_values):
         _check_not_one_hot(recorded, name)
     return recorded
@@ -168,7 +170,7 @@ def _check_not_one_hot(recorded: SensitiveFeatures, name: str) -> None:
     if (
         indicators
         and (recorded.group >= 0).sum() >= 100
-        and set(recorded.cells.sum(axis=1)) == {0, 1}
+        and set(recorded.intersections.sum(axis=1)) == {0, 1}
     ):
         raise ValueError(
             f"{name} looks one-hot encoded, with rows that are in no group. Pass the original "

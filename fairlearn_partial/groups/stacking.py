@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from fairlearn_partial._clusters import effective_size
 from fairlearn_partial._matrices import batches
 from fairlearn_partial._parallel import run_all
 from fairlearn_partial._parameters import draw_seed
@@ -144,14 +145,14 @@ class CrossFit:
 def _fit_stacker(
     table: GroupTable, design: DesignMatrix, rows: Ints, base: Floats, targets: Floats
 ) -> Softmax:
-    """Weigh the base logits, and refit the context. Each cluster counts once against the prior.
+    """Weigh the base logits, and refit the context. The weights sum to the effective sample size.
 
     The prior takes the offsets as they are, or without any, the mean of the learners.
     """
     n_offsets, n_learners = len(design.offsets), len(base) - len(design.offsets)
     mean = [0 if n_offsets else 1 / n_learners] * n_learners + [1.0] * n_offsets
     weights = table.data.weights[rows]
-    weights = weights / weights.sum() * len(pd.unique(table.data.clusters[rows]))
+    weights = weights / weights.sum() * effective_size(targets, table.data.clusters[rows])
     context, sd = design.context[rows], 0.3 if n_offsets else 1.0
     return fit_softmax(context, design.context_sd, targets, weights, base, mean, sd)
 

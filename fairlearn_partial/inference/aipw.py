@@ -15,18 +15,21 @@ from functools import cached_property
 
 import numpy as np
 
-from fairlearn_partial._clusters import cluster_sums, count_distinct
+from fairlearn_partial._clusters import cluster_sums, count_draws
 from fairlearn_partial._matrices import batches, one_hot
 from fairlearn_partial._types import Floats, Ints, Mask
 
 _TINY = 1e-100
-_MISSED_BEYOND_CHANCE = 12  # known rows expected where there is none; the chance is exp(-12)
 _PSEUDO_ROWS = 4
 
 
 @dataclass(frozen=True)
 class AIPW:
-    """The rows that count in one statistic. `GroupMeanEstimator` documents the fields."""
+    """The AIPW estimator on the rows that count in one statistic.
+
+    `cells` numbers their combinations of label and decision. `GroupMeanEstimator` documents the
+    other fields.
+    """
 
     proba: Floats
     out_of_fold: Floats
@@ -36,11 +39,6 @@ class AIPW:
     clusters: Ints | None
     cells: Ints
     population: bool
-
-    def lacks_positivity(self, share_known: float) -> bool:
-        """Return whether a cell has no known row, although chance would have given it many."""
-        expected = self._count(~self.known) * share_known
-        return bool(((self._sum(self.known) == 0) & (expected > _MISSED_BEYOND_CHANCE)).any())
 
     def shares(self) -> Floats:
         """Return the shares m.
@@ -149,26 +147,23 @@ class AIPW:
 
     @cached_property
     def _smoothing(self) -> Floats:
-        """The weight a / (n + a) of uniform probabilities, in a cell with n known clusters.
+        """The weight a / (n + a) of uniform probabilities, in a cell with n known rows.
 
         The pseudo-count is a = 4 max(0, 1 - (sqrt(n) + 1)^2 / (e + 1)), where e is the n that the
         overall share of known rows would give. It is zero unless n is two standard errors short of
         e. A handful of known rows can agree by chance, and Wilson's interval allows for that only
         as far as all cells are known equally often.
         """
-        n_known, expected = self._count(self.known), self._count(True) * self.known.mean()
+        n_known = self._count(self.known)
+        expected = self._count(np.ones_like(self.known)) * self.known.mean()
         pseudo = _PSEUDO_ROWS * (1 - (np.sqrt(n_known) + 1) ** 2 / (expected + 1)).clip(0)
         return pseudo / (n_known + pseudo + _TINY)
 
     def _sum(self, values: Floats | Mask) -> Floats:
         return np.bincount(self.cells, values).astype(float)
 
-    def _count(self, rows: Mask | bool) -> Floats | Ints:
-        """Return the number of clusters in each cell, among some rows."""
-        rows = np.broadcast_to(rows, len(self.cells))
-        if self.clusters is None:
-            return self._sum(rows)
-        return count_distinct(self.clusters[rows], self.cells[rows], self.cells.max() + 1)
+    def _count(self, rows: Mask) -> Floats:
+        return count_draws(rows, self.cells, self.known, self.clusters)
 
 
 def _with_clusters(covariance: Floats, psi: Floats, clusters: Ints) -> Floats:

@@ -88,10 +88,10 @@ def _as_if_unknown(
     """
     known, shown = membership.known, recorded.codes >= 0
     group, odds = recorded.group[known], 1 / propensity - 1
-    supply = np.bincount(group, odds[known] + 1e-12, len(recorded.cells))
+    supply = np.bincount(group, odds[known] + 1e-12, len(recorded.intersections))
     mixture, total = np.zeros((len(group), len(supply))), np.zeros(len(supply))
     for pattern in pd.DataFrame(shown[~known]).drop_duplicates().to_numpy():
-        alike = replace(recorded, codes=np.where(pattern, recorded.cells, -1)).allowed()
+        alike = replace(recorded, codes=np.where(pattern, recorded.intersections, -1)).allowed()
         demand = allowed[(shown == pattern).all(axis=1)].sum(axis=0) / (~known).sum() + 1e-12
         ratio = demand * supply.sum() / np.where(alike @ supply > 0, alike @ supply, supply.mean())
         mixture += ratio[group, None] * condition(membership.out_of_fold, alike[group])

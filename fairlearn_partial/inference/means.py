@@ -9,6 +9,7 @@ import numpy as np
 from fairlearn_partial._clusters import cluster_sums
 from fairlearn_partial._statistics import Terms, group_means
 from fairlearn_partial._types import Floats, Ints, Mask
+from fairlearn_partial.groups.diagnostics import lacks_positivity
 from fairlearn_partial.groups.sensitive import SensitiveFeatures
 from fairlearn_partial.inference.aipw import AIPW
 from fairlearn_partial.inference.intervals import GroupEstimates
@@ -88,7 +89,7 @@ class GroupMeanEstimator:
         """Add groups that unknown rows may be in, but are given no share of."""
         if declared is None:
             return self
-        more = (0, 0), (0, len(declared.cells))
+        more = (0, 0), (0, len(declared.intersections))
         return replace(
             self,
             groups=self.groups + declared.names,
@@ -126,6 +127,9 @@ class GroupMeanEstimator:
             return part._estimate_unvalidated(values, blank, linear)
         if not n_known.any():
             return blank
+        cells, known = cells[rows], part.known
+        if lacks_positivity(cells, ~known, known, part.clusters, self.known.mean()).any():
+            return blank.with_reason(_NO_POSITIVITY)
         aipw = AIPW(
             part.proba,
             part.out_of_fold,
@@ -133,11 +137,9 @@ class GroupMeanEstimator:
             part.propensity,
             part.weights,
             part.clusters,
-            cells[rows],
+            cells,
             self.population,
         )
-        if aipw.lacks_positivity(self.known.mean()):
-            return blank.with_reason(_NO_POSITIVITY)
         return part._estimate_aipw(aipw, values, blank, terms.is_proportion)
 
     def _estimate_aipw(

@@ -86,7 +86,7 @@ def is_attenuated(membership: Membership, X: Any, y: Ints) -> bool:
     if not membership.is_unvalidated or len(rows) < _MIN_ROWS or X is None:
         return membership.is_unvalidated
     rows = rows[np.argsort(proba[rows].max(axis=1), kind="stable")][:: 1 + len(rows) // _MAX_ROWS]
-    explained = _r_squared(proba[rows], take_rows(X, rows), y[rows])
+    explained = _r_squared(proba[rows], take_rows(X, rows), y[rows], membership.clusters[rows])
     by_groups = _overall_factor(proba[rows], np.ones(len(rows)))
     if by_groups + 4 / len(rows) ** 0.5 < explained <= (1 + by_groups) / 2:
         warnings.warn(
@@ -121,14 +121,16 @@ def _regress(proba: Floats, weights: Floats) -> tuple[Ints, Floats, Floats]:
     return present, np.linalg.inv(moments[np.ix_(present, present)] + 1e-13 * np.diag(mass)), mass
 
 
-def _r_squared(proba: Floats, X: Any, y: Ints) -> float:
+def _r_squared(proba: Floats, X: Any, y: Ints, clusters: Ints) -> float:
     """Return the share of the probabilities' variance that a linear model explains on new rows."""
     try:
-        features = FeatureEncoder().fit_transform(X, warn=False)
+        features = FeatureEncoder().fit_transform(X)
     except (TypeError, ValueError):  # X may be anything that the user's learner reads
         return 0.0
     rows = np.arange(len(y))
-    train, test = hold_out(rows, 0 * rows, rows, 0.25, np.random.default_rng(0))
+    train, test = hold_out(rows, 0 * rows, clusters, 0.25, np.random.default_rng(0))
+    if not len(test):
+        return 0.0
     features = side_by_side([features, np.eye(y.max() + 1, dtype=features.dtype)[y, 1:]])
     model = fit_softmax(features[train], np.full(features.shape[1] + 1, 3.0), proba[train])
     missed = ((softmax(model.logits(features[test]), axis=1) - proba[test]) ** 2).mean(axis=0).sum()

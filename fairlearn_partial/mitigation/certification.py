@@ -81,7 +81,8 @@ def _remedy(assessor: Assessor, gap: Estimate, ratio: Estimate) -> str:
     margin = _room_used(goal, gap.high, ratio.low) - _room_used(goal, gap.value, ratio.value)
     # The bound must hold the interval's margin, and the errors of training and of the estimate.
     more = n_known * max((2.5 * np.fmax.reduce(margin, initial=0)) ** 2 - 1, 0.5)
+    where = "" if assessor.estimator.clusters is None else ", in further clusters,"
     return (
-        f"About {float(f'{more:.2g}'):,.0f} more known rows would do, or a looser bound: with "
-        f"these the gap is uncertain by {gap.high - gap.value:.3f}."
+        f"About {float(f'{more:.2g}'):,.0f} more known rows{where} would do, or a looser bound: "
+        f"with these the gap is uncertain by {gap.high - gap.value:.3f}."
     )

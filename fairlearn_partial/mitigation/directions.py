@@ -4,15 +4,15 @@ A few fits of the learner cannot set many rates at once. These can, at the cost 
 regression.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
+from sklearn.linear_model import Ridge
 from sklearn.utils import gen_batches
 
-from fairlearn_partial._clusters import cluster_sizes, is_clustered
+from fairlearn_partial._clusters import effective_size, is_clustered
 from fairlearn_partial._encoding import FeatureEncoder
 from fairlearn_partial._split import make_folds
 from fairlearn_partial._tables import count_rows, take_columns, take_rows
@@ -78,49 +78,50 @@ def fit_directions(
     used: slice | Ints = slice(None)
     if features.shape[1] > _MAX_COLUMNS:
         used = np.argsort(-(features != 0).sum(axis=0), kind="stable")[:_MAX_COLUMNS]
-    units = pd.factorize(units[rows])[0]
-    n_units = len(rows) / cluster_sizes(units).mean()
-    coef[used], leverage = _ridge(features[:, used], targets, weights, n_units)
+    n_effective = effective_size(targets, units[rows])
+    coef[used], penalty, leverage = _ridge(features[:, used], targets, weights, n_effective)
     linear, fitted = LinearScores(columns, encoder, coef), features @ coef
     scores = fitted.T if len(rows) == count_rows(X) else linear.scores(X)
     if leverage is None:
         return linear, scores, None
-    residuals = targets - fitted + np.average(fitted, axis=0, weights=weights)
-    own = residuals * (leverage / (1 - leverage))[:, None]
+    left_out = scores.copy()
     if is_clustered(units):  # which the formula for leaving one row out does not allow for
         fold = make_folds(0 * units, units, _N_FOLDS, rng)
-        for test in fold == np.unique(fold)[:, None]:
-            train = ~test
-            slopes = _ridge(features[train][:, used], targets[train], weights[train], n_units)[0]
-            own[test] = fitted[test] - features[test][:, used] @ slopes
+        for number in range(fold.max() + 1):
+            train, test = fold[rows] != number, np.flatnonzero(fold == number)
+            alpha = penalty * weights[train].sum() / weights.sum()  # to shrink as much
+            ridge = Ridge(alpha).fit(features[train][:, used], targets[train], weights[train])
+            refit = replace(linear, coef=0 * coef)
+            refit.coef[used] = ridge.coef_.reshape(targets.shape[1], -1).T
+            left_out[:, test] = refit.scores(take_rows(X, test))
+    else:
+        residuals = targets - fitted + np.average(fitted, axis=0, weights=weights)
+        left_out[:, rows] -= residuals.T * leverage / (1 - leverage)
+    own = fitted - left_out[:, rows].T
     optimism, covariance = (weights @ (part * targets).sum(axis=1) for part in (own, fitted))
-    if optimism <= _TOLERATED_OPTIMISM * covariance:
-        return linear, scores, None
-    left_out = scores.copy()
-    left_out[:, rows] -= own.T
-    return linear, scores, left_out
+    return linear, scores, left_out if optimism > _TOLERATED_OPTIMISM * covariance else None
 
 
 def _ridge(
-    features: Matrix, targets: Floats, weights: Floats, n_units: float
-) -> tuple[Floats, Floats | None]:
-    """Return the slopes for centred targets, and the rows' leverages unless they are negligible."""
+    features: Matrix, targets: Floats, weights: Floats, n_effective: float
+) -> tuple[Floats, float, Floats | None]:
+    """Return the slopes for centred targets, the penalty, and the leverages unless negligible."""
     weighted = features.T * weights
     squares, sums = weighted @ features, weighted.sum(axis=1)
     squares = squares.toarray() if sparse.issparse(squares) else squares
     variances, axes = np.linalg.eigh(squares - np.outer(sums, sums) / weights.sum())
     penalty = _LEAST_PENALTY
-    most = n_units / _ROWS_PER_DEGREE_OF_FREEDOM
+    most = n_effective / _ROWS_PER_DEGREE_OF_FREEDOM
     while (freedom := (variances / (variances + penalty)).sum()) > most:
         penalty *= 2
     root = axes / np.sqrt(variances + penalty)
     parts = root.T @ (weighted @ targets)
     slopes, explained = root @ parts, (parts**2).sum()
     # Where X says little of the targets, as of a surname's probabilities, even few columns overfit.
-    by_chance = freedom * (weights @ (targets**2).sum(axis=1) - explained) / n_units
+    by_chance = freedom * (weights @ (targets**2).sum(axis=1) - explained) / n_effective
     if penalty == _LEAST_PENALTY and by_chance <= _NEGLIGIBLE_CHANCE * explained:
-        return slopes, None
+        return slopes, penalty, None
     centre = sums / weights.sum() @ root
     batches = gen_batches(len(weights), _BATCH_ROWS)
     distances = [((features[batch] @ root - centre) ** 2).sum(axis=1) for batch in batches]
-    return slopes, weights * np.concatenate(distances)
+    return slopes, penalty, weights * np.concatenate(distances)

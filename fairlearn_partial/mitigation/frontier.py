@@ -127,7 +127,7 @@ def fairness_frontier(
     selection_rate : float, default=None
         Makes every model give this share of the rows the positive class.
     test_size : float, default=0.3
-        The share of rows that is held out. They steer no model.
+        The share of rows, or of clusters, that is held out. They steer no model.
     confidence_level : float, default=0.95
         The level of each interval on its own. No model is certified.
     **parameters

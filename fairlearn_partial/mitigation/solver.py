@@ -143,7 +143,7 @@ class Solver:
                 self._search(problem, [fit], alone),
                 self._search(problem, [self.plain, fit], np.c_[0, alone]),
             ]
-            # A difference of two fits would magnify how their folds differ from the fits themselves.
+            # A difference of two fits would magnify how each differs from its folds.
             if self.learner.n_folds and answers[-1].solution.coef[0, :2].min() < 0:
                 answers.pop()
             handicaps = _WORTH_A_LEARNER * np.array([len(answer.fits) for answer in answers])

@@ -187,7 +187,9 @@ class SoftFairNetClassifier(NetClassifier):
             )
             groups = {"sensitive_features": sensitive_features, "group_proba": group_proba}
             groups |= {"clusters": clusters, "sample_weight": sample_weight}
-            check_aligned(X=X, y=y, **groups)
+            given = sensitive_features is not None or group_proba is not None
+            if given:  # As a mitigator's learner, it gets no groups, and y with a new index.
+                check_aligned(X=X, y=y, **groups)
             X, inputs, rng = self._start(X)
             labels = self._read_labels(y, inputs)
             weights = read_weights(sample_weight, len(labels))
@@ -195,7 +197,6 @@ class SoftFairNetClassifier(NetClassifier):
             group = np.full(len(labels), -1)
             self.groups_, self.group_quality_ = [], None
 
-            given = sensitive_features is not None or group_proba is not None
             if given and (self.fairness_weight > 0 or self.balanced_batches):
                 loss.positive = positive_for_gap(self.classes_, self.pos_label, loss.notion)
                 membership = self._read_groups(X, labels, inputs, rng, groups)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit, logit
+from scipy.special import entr, expit, logit
 from sklearn import config_context
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
@@ -110,6 +110,11 @@ def test_it_serves_as_a_group_model_fitted_or_not(model, data):
     assert_allclose(
         fp.estimate_group_proba(NEW.X, NEW.y, group_model=FrozenEstimator(model)), proba
     )
+
+
+def test_the_filter_takes_it_frozen(model):
+    sieve = fp.CertaintyFilter(group_model=FrozenEstimator(model)).fit(NEW.X)
+    assert_allclose(sieve.entropy(NEW.X), entr(model.predict_proba(NEW.X)).sum(axis=1))
 
 
 def test_a_saved_model_holds_no_row_and_no_id():

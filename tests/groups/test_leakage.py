@@ -33,6 +33,7 @@ audit = partial(fp.audit, DATA.y, DATA.X[:, 0] > 0, sensitive_features=GROUPS)
         {"race": CODES.where(CODES > 0)},
         {"race": GROUPS.fillna("A")},
         {"race": GROUPS.fillna(pd.Series(["Declined", "Unknown"] * 750))},
+        {"race": CODES.mask(CODES == 0, np.resize([0, 9, np.nan], 1500))},
         {"race": GROUPS + np.array(["1", "2"] * 750)},
         {"race": (CODES - CODES.mean()) / CODES.std()},
         {"race_is_c": GROUPS == "C"},
@@ -42,7 +43,9 @@ audit = partial(fp.audit, DATA.y, DATA.X[:, 0] > 0, sensitive_features=GROUPS)
 )
 def test_any_coding_is_found_and_no_other_column(columns):
     with refused() as error:
-        audit(X=CLEAN.assign(**columns))
+        audit(
+            X=CLEAN.assign(x_rare=np.where(np.arange(1500) < 300, GROUPS, None)).assign(**columns)
+        )
     assert "'x" not in str(error.value)
 
 
@@ -123,3 +126,18 @@ def test_a_fully_recorded_column_and_one_unknown_person_are_no_leak():
     groups = np.where(rows > 0, DATA.sensitive_features[rows], None)
     report = fp.audit(None, DATA.y[rows], sensitive_features=groups, X=DATA.X[rows], clusters=rows)
     assert report.gap("selection_rate").n_unknown == 40
+
+
+def test_a_column_that_decides_who_is_asked_is_no_leak_beside_a_small_group():
+    online = np.arange(1500) % 7 == 1
+    groups = np.where(np.arange(1500) % 140 == 0, "small", DATA.sensitive_features)
+    groups[online & (np.arange(1500) % 2 == 0)] = None
+    report = audit(X=CLEAN.assign(online=online), sensitive_features=groups)
+    assert report.rate("selection_rate", "A").reason == ""
+
+
+def test_the_scorer_does_not_take_random_decisions_for_reading_it():
+    mitigator = ExponentiatedGradient(LogisticRegression(), fp.SoftDemographicParity())
+    model = make_pipeline(BLIND[0], mitigator)
+    model.fit(CLEAN, DATA.y, exponentiatedgradient__sensitive_features=GROUPS)
+    assert fp.make_gap_scorer("demographic_parity")(model, LEAKY, **ROWS) > -0.3

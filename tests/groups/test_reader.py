@@ -57,7 +57,7 @@ def clean():
     ],
 )
 def test_every_container_gives_the_same_table(column, clean):
-    assert_frame_equal(read(column), clean)
+    assert_frame_equal(read(column).reset_index(drop=True), clean)
 
 
 @pytest.mark.parametrize(
@@ -322,7 +322,8 @@ def test_spellings_of_a_control_feature_are_one_stratum():
         {"surname": "Nguyen", "first": "Mai"},
         {"source_zip": 1.0, "source_tract": 0.0},
         {"matched": np.arange(24) % 3 > 0},
-        {"confidence": PROBA.max(axis=1)},
+        {"confidence": PROBA.max(axis=1), "spread": PROBA.std(axis=1)},
+        {"rare": 1 * (np.arange(24) == 5)},
         {"date": pd.Timestamp("2020"), "surname": ["Nguyen", None] * 12, "flag": 1},
     ],
     ids=lambda others: "-".join(others),
@@ -335,6 +336,13 @@ def test_a_tools_whole_table_names_its_other_columns(others, scale):
         read(group_proba=table)
     assert all(repr(name) in str(error.value) for name in others)
     assert "Nguyen" not in "".join(traceback.format_exception(error.value))
+
+
+@pytest.mark.parametrize("flag", [np.arange(24) < 3, 1 * (np.arange(24) < 3), False, None])
+def test_a_flag_that_leaves_the_sums_alone_is_no_group(flag):
+    table = pd.DataFrame(PROBA, columns=["white", "black", "other"])[3:].reindex(range(24))
+    with pytest.raises(ValueError, match="no group's probabilities: 'no_match'"):
+        read(group_proba=table.assign(no_match=flag))
 
 
 def test_a_suppressed_cell_and_a_nearly_empty_table_are_named():
