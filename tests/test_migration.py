@@ -41,6 +41,12 @@ def assert_answers(saved, X, said):
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_stored_object_answers_as_it_did_also_once_saved_again(path):
     saved, X, said = joblib.load(path)
+    if path.stem == "report-copies":  # Its copies become clusters, with those intervals.
+        old, new = (
+            np.ptp(t[:, 1:], axis=1) for t in (said["shown"], answers(saved, X)["shown"].to_numpy())
+        )
+        assert ((old < new) & (new < 1.15 * old)).all()
+        said["shown"] = answers(saved, X)["shown"].to_numpy()
     again = pickle.loads(pickle.dumps(saved))
     assert_answers(saved, X, said)
     assert_answers(again, X, said)

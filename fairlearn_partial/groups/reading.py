@@ -27,7 +27,9 @@ def make_group_model(
         group_model._check_parameters(None, None)
         given = {name: value for name, value in shared.items() if value is not None}
         return clone(group_model).set_params(**given)
-    if group_model is not None and not isinstance(deciders(group_model)[-1], GroupProbaEstimator):
+    is_frozen = isinstance(group_model, FrozenEstimator)
+    is_ours = is_frozen and isinstance(deciders(group_model)[-1], GroupProbaEstimator)
+    if group_model is not None and not is_ours:
         check_classifier(group_model, "group_model")
     return GroupProbaEstimator(group_model, **shared, random_state=random_state)
 

@@ -10,8 +10,8 @@ from fairlearn_partial._types import Mask
 def check_no_other_columns(frame: pd.DataFrame) -> None:
     """Name what spoils a table of probabilities, such as a BISG tool's ZIP codes, names or flags.
 
-    The probabilities are that of a few sets of columns whose rows sum most nearly to 1 or 100. No
-    cell is quoted, since it may be somebody's name.
+    Of a few candidate sets of columns, the probabilities are the one whose rows sum most nearly to
+    1 or 100. No cell is quoted, since it may be somebody's name.
     """
     numbers = frame.astype(object).apply(pd.to_numeric, errors="coerce").to_numpy(complex).real
     is_text = frame.notna().to_numpy() & np.isnan(numbers)

@@ -120,6 +120,9 @@ def everything():
         ("report-probabilities", {"group_proba": data.group_proba}),
     ]:
         yield name, fp.audit(y, X[:, 1] > 0, X=X, **groups), X
+    twice = np.arange(400).repeat(2)
+    copies = {"X": X[twice], "sensitive_features": known["sensitive_features"][twice]}
+    yield "report-copies", fp.audit(y[twice], X[twice, 1] > 0, **copies), X
     report = fp.audit(y, X[:, 1] > 0, **known)
     yield "sensitivity", report.sensitivity("demographic_parity"), X
     yield "plan", fp.plan_annotation(y, X[:, 1] > 0, X=X, budget=30, **known), X

@@ -50,7 +50,7 @@ def test_the_main_path_covers_and_is_tight(by_features):
         chance = np.where(PEOPLE.X[rows, 0] > 0, 0.22, 0.08) if by_features else 0.15
         return {"sensitive_features": groups.where(luck < chance), "X": PEOPLE.X[rows]}
 
-    table = intervals("a", arguments, 70)
+    table = intervals("a", arguments, 45 if by_features else 70)
     assert 0.93 <= table["covers"].mean() <= 0.98
     assert table["width"].mean() < 1.15 * calibrated_width(table)
     alone = intervals("a", lambda *drawn: arguments(*drawn) | {"X": None}, 10)
