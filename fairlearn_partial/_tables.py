@@ -13,7 +13,7 @@ from fairlearn_partial._types import Ints
 
 def as_frame(data: Any, name: str) -> pd.DataFrame:
     """Return one or more columns of any supported kind as a frame with a default index."""
-    if type(data).__module__.startswith("pyarrow"):
+    if _is_arrow(data):
         data = _from_arrow(data)
     elif not isinstance(data, pd.DataFrame | pd.Series):
         table = nw.from_native(data, eager_only=True, allow_series=True, pass_through=True)
@@ -48,6 +48,10 @@ def _from_arrow(data: Any) -> Any:
         return data.to_pandas(date_as_object=False)
     categories = data.unique().dictionary.drop_null().unique().to_pandas()
     return data.cast(data.type.value_type).to_pandas().astype(pd.CategoricalDtype(categories))
+
+
+def _is_arrow(data: Any) -> bool:
+    return type(data).__module__.startswith("pyarrow")
 
 
 def _is_dictionary(arrow_type: Any) -> bool:
@@ -86,6 +90,8 @@ def is_documents(X: Any) -> bool:
 
 def take_rows(X: Any, rows: Ints | slice) -> Any:
     """Return rows of any X, by position."""
+    if _is_arrow(X):  # which scikit-learn 1.6 cannot index
+        return X[rows] if isinstance(rows, slice) else X.take(rows)
     return X.tocsr()[rows] if sparse.issparse(X) else _safe_indexing(X, rows)
 
 

@@ -140,7 +140,7 @@ def test_any_two_labels(entry, clean, labels):
 def test_adults_original_format(entry):
     adult = fp.datasets.load_adult().frame[:N_ROWS][["age", "workclass", "sex", "income"]]
     adult["sex"] = adult["sex"].where(adult.index % 2 == 0)
-    saved = as_saved(adult.astype(object).fillna("?").assign(sex=adult["sex"]))
+    saved = as_saved(adult.assign(workclass=adult["workclass"].astype(object).fillna("?")))
     results = [
         run(
             entry,
