@@ -87,7 +87,7 @@ def speed(model: Any) -> dict[str, float]:
     data = fp.datasets.make_grouped(1_000_000, n_features=50, random_state=0)
     sieve = fp.CertaintyFilter(group_model=model)
     sieve.fit(data.X[:2000], sensitive_features=data.sensitive_features[:2000])
-    members = sieve.judge_.ensemble.model.estimators_
+    members = sieve.judge_.ensemble.classifier.estimators_
     jobs = {
         "entropy": partial(sieve.entropy, data.X),
         "members": lambda: [member.predict_proba(data.X).shape for member in members],
