@@ -29,6 +29,7 @@ class Task:
     left_out: tuple[str, ...]
     regroup: Callable[[pd.Series], pd.Series] = pd.Series.copy
     balanced: bool = False  # keeps as many rows of each label
+    sizes: tuple[int, int] = 45_000, 70  # the most rows, and the percentage of them that train
 
 
 TASKS = {
@@ -59,6 +60,16 @@ OTHER_TASKS = {
         balanced=True,
     ),
     "races": Task("acs_income_2018.parquet", "income_over_50k", 1, "RAC1P", 0.1, ("ST",)),
+    "texas": Task(
+        "texas_payroll.parquet",
+        "salary",
+        True,
+        "race",
+        500 / 30_000,
+        (),
+        lambda race: race.where(race.isin(["black", "hispanic"]), "other"),
+        sizes=(100_000, 30),
+    ),
 }
 
 
@@ -86,7 +97,7 @@ class Split:
 
 
 def split(name: str, folder: Path | None, seed: int, depends_on: str | None = None) -> Split:
-    """Draw up to 45,000 rows, train on 70% of them, and hide most of those rows' groups."""
+    """Draw some rows, train on a part of them, and hide most of those rows' groups."""
     task, rng = (TASKS | OTHER_TASKS)[name], np.random.default_rng(seed)
     frame = _read(task.file, folder)
     rows = rng.permutation(np.flatnonzero(frame[task.group].notna()))
@@ -94,8 +105,8 @@ def split(name: str, folder: Path | None, seed: int, depends_on: str | None = No
         labels = frame[task.target].iloc[rows]
         kept = labels.groupby(labels).cumcount() < labels.value_counts().min()
         rows = rng.permutation(rows[kept])
-    frame = frame.iloc[rows[:45_000]]
-    n = int(0.7 * len(frame))
+    frame = frame.iloc[rows[: task.sizes[0]]]
+    n = int(task.sizes[1] / 100 * len(frame))
     y = (frame[task.target] == task.positive).to_numpy(int)
     groups = task.regroup(frame[task.group]).to_numpy()
 
@@ -128,4 +139,7 @@ def _read(file: str | None, folder: Path | None) -> pd.DataFrame:
         return fp.datasets.load_adult().frame
     if folder is None:
         raise SystemExit(f"Pass --data with the folder that holds {file}; see docs/results.md.")
-    return (pd.read_parquet if file.endswith(".parquet") else pd.read_csv)(folder / file)
+    frame = (pd.read_parquet if file.endswith(".parquet") else pd.read_csv)(folder / file)
+    if "salary" in frame:  # The columns after it hold probabilities from names.
+        return frame.loc[:, :"salary"].assign(salary=frame["salary"] > 50_000)
+    return frame

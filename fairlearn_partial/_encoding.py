@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from fairlearn_partial._matrices import (
     side_by_side,
 )
 from fairlearn_partial._tables import as_frame, holds_objects, is_documents, take_rows
-from fairlearn_partial._types import Floats, Ints, Matrix
+from fairlearn_partial._types import Floats, Ints, Mask, Matrix
 
 _MAX_LEVELS = 1000
 _MIN_LEVEL_ROWS = 3
@@ -72,6 +73,25 @@ class FeatureEncoder:
         numbers, text = self._split(X)
         return self._assemble(*self._centre(numbers), text)
 
+    def level_blocks(self) -> list[slice]:
+        """Return the encoded columns of each text column. They come after all others."""
+        ends = len(self.centre_) + len(self.has_holes_) + np.cumsum([0, *map(len, self.levels_)])
+        return [slice(*pair) for pair in pairwise(ends.tolist())]
+
+    def sources(self) -> Ints:
+        """Return the position of the column that each encoded column comes from."""
+        is_text = np.array(self.is_text_ or [False] * len(self.centre_))
+        numbers, sizes = np.flatnonzero(~is_text), np.array([*map(len, self.levels_)], dtype=int)
+        return np.r_[numbers, numbers[self.has_holes_], np.flatnonzero(is_text).repeat(sizes)]
+
+    def drop_levels(self, unwanted: Mask) -> Mask:
+        """Forget the categories among some encoded columns, and mark the columns that stay."""
+        stays = np.ones(len(unwanted), dtype=bool)
+        for j, block in enumerate(self.level_blocks()):
+            stays[block] = ~unwanted[block]
+            self.levels_[j] = np.array(self.levels_[j], dtype=object)[stays[block]].tolist()
+        return stays
+
     def _split(self, X: Any) -> tuple[Matrix, list[pd.Series]]:
         """Return the numeric columns as one matrix, sparse if mostly zero, and the others."""
         text, is_table = [], self.is_text_ is not None and not sparse.issparse(X)
@@ -83,7 +103,7 @@ class FeatureEncoder:
             for (label, column), is_text in zip(frame.items(), self.is_text_, strict=True):
                 if is_text:
                     text.append(column)
-                elif (values := _as_numbers(column)) is not None:
+                elif (values := as_numbers(column)) is not None:
                     columns.append(values)
                 else:
                     raise ValueError(f"X column {label!r} held numbers in fit. Pass numbers again.")
@@ -158,7 +178,7 @@ def _is_categorical(column: pd.Series) -> bool:
     """Return whether a column holds categories or any text that is not blank."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return True
-    if (numbers := _as_numbers(column)) is None:
+    if (numbers := as_numbers(column)) is None:
         return True
     texts = {value.strip() for value in column.unique() if isinstance(value, str)} - {""}
     has_fractions, is_marked = (np.nan_to_num(numbers) % 1).any(), texts > {"?"}
@@ -173,7 +193,7 @@ def _is_categorical(column: pd.Series) -> bool:
     return bool(texts)
 
 
-def _as_numbers(column: pd.Series) -> Floats | None:
+def as_numbers(column: pd.Series) -> Floats | None:
     """Return numbers, booleans, times or the text of numbers as floats, and otherwise None."""
     column = column.infer_objects()
     if column.dtype.kind in "mM":

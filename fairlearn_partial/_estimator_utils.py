@@ -1,5 +1,7 @@
 """Check, copy, ask and look inside scikit-learn estimators."""
 
+from collections.abc import Iterable
+from copy import deepcopy
 from itertools import takewhile
 from typing import Any
 
@@ -16,6 +18,11 @@ from fairlearn_partial._types import Floats, Matrix
 
 def check_classifier(model: Any, name: str) -> None:
     """Refuse what is not a scikit-learn classifier."""
+    if hasattr(model, "predict") and not hasattr(model, "fit"):
+        raise ValueError(
+            f"{name} is a {type(model).__name__} with no fit method. For a native booster, pass "
+            "its scikit-learn wrapper: lightgbm.LGBMClassifier or xgboost.XGBClassifier."
+        )
     tags = None if isinstance(model, type) else getattr(model, "__sklearn_tags__", None)
     if tags is None or tags().estimator_type != "classifier":
         raise ValueError(
@@ -30,7 +37,11 @@ def seeded_clone(model: Any, seed: int, *, replace: bool = False) -> Any:
         for name, value in model.get_params().items()
         if name.rpartition("__")[2] == "random_state" and (replace or value is None)
     }
-    return clone(model).set_params(**seeds)
+    try:
+        copy = clone(model)
+    except RuntimeError:  # CatBoost copies its lists, which scikit-learn takes for a change
+        copy = deepcopy(model)
+    return copy.set_params(**seeds) if seeds else copy
 
 
 def unwrap(model: Any) -> list[tuple[str, Any]]:
@@ -59,23 +70,37 @@ def is_search(model: Any) -> bool:
     return {"estimator", "cv", "refit"} <= names and "thresholds" not in names
 
 
-def last_step(model: Any, *, subclasses: bool = True) -> tuple[str, Any]:
-    """Return the final estimator of nested Pipelines, after the prefix of its fit parameters.
-
-    Without `subclasses`, a subclass of Pipeline stays whole, since it may drop rows between steps.
-    """
-    return next(
-        (prefix, part)
-        for prefix, part in unwrap(model)
-        if not (isinstance(part, Pipeline) if subclasses else type(part) is Pipeline)
-    )
+def last_step(model: Any) -> tuple[str, Any]:
+    """Return the final estimator of nested Pipelines, after the prefix of its fit parameters."""
+    return next((prefix, part) for prefix, part in unwrap(model) if not isinstance(part, Pipeline))
 
 
 def last_input(model: Any, X: Any) -> Any:
     """Return X as it reaches `last_step` of a fitted model."""
-    for part in takewhile(lambda part: isinstance(part, Pipeline), deciders(model)):
-        X = part[:-1].transform(X) if len(part) > 1 else X
+    pipelines = takewhile(lambda part: isinstance(part, Pipeline), deciders(model))
+    return transform(_transformers(pipelines), X)
+
+
+def split_steps(model: Any) -> tuple[list[Any], Any]:
+    """Return all that transforms X on its way to the innermost of `deciders`, and that one."""
+    *outer, last = deciders(model)
+    return _transformers(part for part in outer if isinstance(part, Pipeline)), last
+
+
+def _transformers(pipelines: Iterable[Pipeline]) -> list[Any]:
+    return [step for part in pipelines for _, step in part.steps[:-1] if hasattr(step, "transform")]
+
+
+def transform(steps: list[Any], X: Any) -> Any:
+    """Pass X through fitted transformers."""
+    for step in steps:
+        X = step.transform(X)
     return X
+
+
+def is_linear(model: Any) -> bool:
+    """Return whether a fitted model ends in one that holds `coef_` and `intercept_`."""
+    return {"coef_", "intercept_"} <= vars(deciders(model)[-1]).keys()
 
 
 def class_proba(model: Any, X: Any) -> Floats:

@@ -1,8 +1,9 @@
-"""Export the names that need torch, without importing it until one is used."""
+"""Import optional libraries, and the names that need torch, only once they are used."""
 
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
 
@@ -18,3 +19,10 @@ def on_first_use(package: str, homes: dict[str, str], exports: list[str]) -> Cal
         return getattr(import_module(homes[name], package), name)
 
     return load
+
+
+def import_extra(name: str) -> ModuleType:
+    """Import the library of an extra that has its name, or say how to install it."""
+    if not find_spec(name):
+        raise ImportError(f"This needs {name}. Run: pip install 'fairlearn_partial[{name}]'")
+    return import_module(name)

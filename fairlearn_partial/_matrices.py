@@ -31,6 +31,11 @@ def count_filled(matrix: Matrix) -> Floats:
     return column_sums(matrix, lambda block: block != 0)
 
 
+def dense(matrix: Any, dtype: Any = float) -> Floats:
+    """Return any matrix as an array."""
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype)
+
+
 def one_hot(codes: Ints, width: int) -> Matrix:
     """Return a sparse indicator matrix, with an empty row where the code is -1."""
     present = codes >= 0

@@ -7,20 +7,26 @@ that kept its name, but not its attributes, goes through `upgrade`.
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import make_pipeline
 
 from fairlearn_partial._encoding import FeatureEncoder
+from fairlearn_partial._estimator_utils import class_proba
 from fairlearn_partial._statistics import NOTIONS, Notion, Terms
+from fairlearn_partial._types import Floats
 from fairlearn_partial.auditing.outcomes import Outcomes
 from fairlearn_partial.auditing.sampling import SamplingDesign
 from fairlearn_partial.groups.sensitive import SensitiveFeatures
 from fairlearn_partial.groups.uncalibrated import UncalibratedModel
 from fairlearn_partial.inference.intervals import Estimate, GroupEstimates
 from fairlearn_partial.inference.means import GroupMeanEstimator
+from fairlearn_partial.mitigation.rule import Correction, Rule
+from fairlearn_partial.mitigation.scores import Scorer
 
 _NOTION_OF = {
     (None, "prediction"): "demographic_parity",
@@ -48,6 +54,9 @@ def register_old_names() -> None:
         "groups.recorded.Recorded": _becoming(
             lambda o: SensitiveFeatures(o.codes, o.levels, o.cells, o.group)
         ),
+        "mitigation.directions.LinearScores": _becoming(
+            lambda o: Correction([], o.columns, None, o.encoder, o.coef)
+        ),
         "notions.Notion": _becoming(_notion),
     }
     for path, kind in old_names.items():
@@ -64,6 +73,10 @@ def upgrade(saved: Any, state: dict[str, Any]) -> dict[str, Any]:
         known = {"allowed": old.allowed, "quality": old.quality, "declared": declared}
         vars(estimator).update(known, ignores_external=old.set_aside)
         state["_estimator"] = estimator
+    if "FairClassifier" in kinds:
+        state |= {"reference_group": None, "groups": None}
+        if "rule_" in state:
+            state["rule_"] = _rule(state["rule_"])
     if "SoftFairLoss" in kinds:
         state |= {"positive": 1, "_tables": {}}
         if not state["notion"].is_about_selection and state["_rates"] is not None:
@@ -109,6 +122,23 @@ def _outcomes(old: Any) -> Outcomes:
     if accuracy := old.metrics.get("accuracy"):
         old.metrics["error_rate"] = Terms(1 - accuracy.values, accuracy.counted)
     return Outcomes(old.metrics, old.cells, old.label, old.scores)
+
+
+def _rule(old: Any) -> Rule:
+    """Format 1 fitted a Pipeline's first steps once for all learners."""
+    models = [make_pipeline(*old.steps, last) if old.steps else last for last in old.learners]
+    scorers: list[Scorer] = [SmoothedScorer(model, "probabilities") for model in models]
+    correction = old.correction and replace(old.correction, steps=old.steps)
+    return Rule(scorers, np.hsplit(old.coef, len(models)), old.intercept, correction)
+
+
+class SmoothedScorer(Scorer):
+    """Reads a learner as format 1 did."""
+
+    def __call__(self, X: Any) -> Floats:
+        """Return the log odds, after adding 0.001 to each probability."""
+        logs = np.log(np.add(class_proba(self.model, X).T, 1e-3, dtype=float, order="C"))
+        return logs[1:] - logs[0]
 
 
 def _notion(old: Any) -> Notion:

@@ -186,6 +186,14 @@ def gap(rates: Any, present: Any = True, xp: Any = np) -> Any:
     return (highest - lowest).clip(min=0)
 
 
+def compared_pairs(n_groups: int, reference: int | None = None) -> Mask:
+    """Mark the ordered pairs of groups that are compared: all, or those with a reference group."""
+    is_one = (
+        np.ones(n_groups, dtype=bool) if reference is None else np.arange(n_groups) == reference
+    )
+    return (is_one | is_one[:, None]) & ~np.eye(n_groups, dtype=bool)
+
+
 class GroupMeans:
     """`group_means` as a linear map of the values, for a solver that applies it many times.
 

@@ -5,6 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
@@ -21,7 +22,7 @@ def as_frame(data: Any, name: str) -> pd.DataFrame:
             table = table.to_frame()
         if isinstance(table, nw.DataFrame):
             data = {column.name: _from_polars(column) for column in table.iter_columns()}
-        elif hasattr(data, "__array__") and not pd.api.types.is_list_like(data):
+        elif _is_tensor(data) or (hasattr(data, "__array__") and not is_list_like(data)):
             data = np.asarray(data)
     try:
         frame = pd.DataFrame(data).reset_index(drop=True)
@@ -52,6 +53,10 @@ def _from_arrow(data: Any) -> Any:
 
 def _is_arrow(data: Any) -> bool:
     return type(data).__module__.startswith("pyarrow")
+
+
+def _is_tensor(data: Any) -> bool:
+    return hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray)
 
 
 def _is_dictionary(arrow_type: Any) -> bool:
@@ -88,10 +93,29 @@ def is_documents(X: Any) -> bool:
     return is_column and isinstance(next(iter(X), None), str)
 
 
+def is_table(X: Any) -> bool:
+    """Return whether X has rows and columns of single values."""
+    if isinstance(X, list | tuple):
+        return isinstance(X[0], list | tuple | np.ndarray) and all(map(np.isscalar, X[0]))
+    return len(getattr(X, "shape", ())) == 2
+
+
+def column_labels(X: Any) -> list[Any]:
+    """Return the labels of a frame's columns, or none for any other X."""
+    return getattr(X, "column_names", None) or list(getattr(X, "columns", []))
+
+
+def spread_evenly(n_rows: int, most: int) -> Ints:
+    """Return the positions of at most some rows, from the first to the last at equal steps."""
+    return np.linspace(0, n_rows - 1, min(n_rows, most), dtype=int)
+
+
 def take_rows(X: Any, rows: Ints | slice) -> Any:
     """Return rows of any X, by position."""
     if _is_arrow(X):  # which scikit-learn 1.6 cannot index
         return X[rows] if isinstance(rows, slice) else X.take(rows)
+    if _is_tensor(X):
+        return X[rows]
     return X.tocsr()[rows] if sparse.issparse(X) else _safe_indexing(X, rows)
 
 
@@ -104,19 +128,38 @@ def take_columns(X: Any, columns: Ints | None) -> Any:
     return X[:, columns] if isinstance(X, np.ndarray) else as_frame(X, "X").iloc[:, columns]
 
 
-def reorder_column(X: Any, column: int, rows: Ints) -> Any:
-    """Return a copy of a table in which ``X[:, column]`` is ``X[rows, column]``."""
+def take_params(params: dict[str, Any], n_rows: int, rows: Ints) -> dict[str, Any]:
+    """Return fit parameters for some rows: of each array with one entry a row, those entries."""
+    return {
+        name: take_rows(value, rows) if _length(value) == n_rows else value
+        for name, value in params.items()
+    }
+
+
+def _length(value: Any) -> int | None:
+    shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
+    return shape[0] if len(shape) else None
+
+
+def mix_rows(X: Any, rows: Ints, donors: Ints, columns: Ints) -> Any:
+    """Return some rows of a table, each with its donor row's value in its one column."""
+    at = np.arange(len(rows))
     if sparse.issparse(X):
-        X, is_chosen = X.tocsr(), np.arange(X.shape[1]) == column
-        only, others = (sparse.diags_array(d, dtype=X.dtype) for d in (is_chosen, ~is_chosen))
-        return X @ others + (X @ only)[rows]
+        X, shape = X.tocsr(), (len(rows), X.shape[1])
+        chosen = sparse.csr_array((np.ones(len(rows), dtype=bool), (at, columns)), shape)
+        return X[rows] - X[rows].multiply(chosen) + X[donors].multiply(chosen)
+    if not column_labels(X):
+        X = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
+        mixed = X[rows]
+        mixed[at, columns] = X[donors, columns]
+        return mixed
+    sources = {j: np.where(columns == j, donors, rows) for j in np.unique(columns).tolist()}
     if isinstance(X, pd.DataFrame):
-        X = X.copy()
-        X.isetitem(column, X.iloc[rows, column].array)
-        return X
-    if hasattr(X, "columns"):
-        frame = nw.from_native(X, eager_only=True)
-        return frame.with_columns(frame[:, column][rows]).to_native()
-    X = np.array(X, dtype=object if isinstance(X, list | tuple) else None)
-    X[:, column] = X[rows, column]
-    return X
+        mixed = X.take(rows).reset_index(drop=True)
+        for j, source in sources.items():
+            mixed.isetitem(j, X.iloc[source, j].array)
+        return mixed
+    frame = nw.from_native(X, eager_only=True)
+    return (
+        frame[rows].with_columns(frame[:, j][source] for j, source in sources.items()).to_native()
+    )

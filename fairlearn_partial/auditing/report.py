@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from fairlearn_partial._format import Versioned
-from fairlearn_partial._parameters import check_choice, check_count, check_number, preview
+from fairlearn_partial._parameters import check_choice, check_count, check_number
 from fairlearn_partial.auditing import display
 from fairlearn_partial.auditing.outcomes import Outcomes, find_metrics, find_notions
 from fairlearn_partial.auditing.plots import plot_rates
 from fairlearn_partial.auditing.sensitivity import Sensitivity
-from fairlearn_partial.groups.names import find_name, join_name
+from fairlearn_partial.groups.names import place
 from fairlearn_partial.inference import bounds
 from fairlearn_partial.inference.intervals import (
     Estimate,
@@ -300,10 +300,7 @@ class AuditReport(Versioned):
         return self._place(first), self._place(second)
 
     def _place(self, group: Hashable) -> int:
-        name = join_name(group) if isinstance(group, tuple) else group
-        if (place := find_name(name, self._estimator.groups)) is None:
-            raise ValueError(f"{group!r} is not among the groups: {preview(self.groups, 20)}.")
-        return place
+        return place(group, self._estimator.groups)
 
 
 def _table(figures: dict[Any, Estimate], *levels: str) -> pd.DataFrame:

@@ -60,14 +60,18 @@ class CalibratedModel:
         proba, given = external.mean, external.given
         if (for_new_rows or (given & ~data.known).any()) and data.can_recalibrate:
             known, offsets = data.annotated & given, [_as_offset(proba)]
-            self.recalibration, proba = self._fit_groups(table, cross_fit, known, offsets)
+            self.recalibration, proba = self._fit_groups(
+                table, cross_fit.serving(given), known, offsets
+            )
         if not (for_new_rows or (~given & ~data.known).any()):
             return proba
         if data.learns_from_external:
             rows = np.flatnonzero(given & (data.weights > 0))
-            self.stack, own = cross_fit.fit(table, self._design(table), rows, proba[rows])
+            self.stack, own = cross_fit.serving(None).fit(
+                table, self._design(table), rows, proba[rows]
+            )
         else:
-            own = self._fit_known(table, cross_fit, for_new_rows)
+            own = self._fit_known(table, cross_fit.serving(~given), for_new_rows)
         return np.where(given[:, None], proba, own)
 
     def predict_proba(self, X: Any, y: pd.Series | None, external: ExternalProba | None) -> Floats:
@@ -90,7 +94,9 @@ class CalibratedModel:
             shown = (codes >= 0) & (data.weights > 0)
             if (for_new_rows or (codes < 0).any()) and shown.sum() > 1.1 * data.annotated.sum():
                 design = self._design(table)
-                stack, proba = cross_fit.fit_codes(table, design, shown, codes, cell.max() + 1)
+                stack, proba = cross_fit.serving(None).fit_codes(
+                    table, design, shown, codes, cell.max() + 1
+                )
                 self.column_stacks.append((stack, cell))
                 offsets.append(_as_offset(proba[:, cell]))
         self.stack, proba = self._fit_groups(table, cross_fit, data.annotated, offsets)

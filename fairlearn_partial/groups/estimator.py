@@ -23,6 +23,7 @@ from fairlearn_partial.groups.calibrated import CalibratedModel
 from fairlearn_partial.groups.data import GroupData, read_group_data
 from fairlearn_partial.groups.diagnostics import check_estimable
 from fairlearn_partial.groups.external import read_external
+from fairlearn_partial.groups.jackknife import Jackknife
 from fairlearn_partial.groups.leakage import find_group_columns
 from fairlearn_partial.groups.stacking import N_FOLDS, CrossFit
 from fairlearn_partial.groups.table import GroupTable
@@ -214,13 +215,18 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
             raise ValueError("cv is 1. Pass two folds or more, or None.")
 
     def _fit_predict(
-        self, table: GroupTable, *, for_new_rows: bool = False, max_rows: float = np.inf
+        self,
+        table: GroupTable,
+        *,
+        for_new_rows: bool = False,
+        max_rows: float = np.inf,
+        jackknife: Jackknife | None = None,
     ) -> Floats:
         """Fit the stacks to rows that are already read, and return out-of-fold probabilities."""
         if self.cv is None:
             raise ValueError("group_model has cv=None, but must be calibrated. Give it a cv.")
         rng, self.groups_ = make_rng(self.random_state), table.data.recorded.names
-        cross_fit = CrossFit(self._base_learner, self.cv, rng, self.n_jobs, max_rows)
+        cross_fit = CrossFit(self._base_learner, self.cv, rng, self.n_jobs, max_rows, jackknife)
         self.model_: Any = CalibratedModel()
         proba = self.model_.fit_predict(table, cross_fit, for_new_rows=for_new_rows)
         self.quality_ = self.model_.quality

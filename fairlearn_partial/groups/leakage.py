@@ -16,7 +16,15 @@ from fairlearn_partial._clusters import is_clustered
 from fairlearn_partial._matrices import count_filled
 from fairlearn_partial._parameters import preview
 from fairlearn_partial._rows import hash_column, hash_rows
-from fairlearn_partial._tables import as_frame, count_rows, reorder_column, take_columns, take_rows
+from fairlearn_partial._tables import (
+    as_frame,
+    column_labels,
+    count_rows,
+    is_table,
+    mix_rows,
+    take_columns,
+    take_rows,
+)
 from fairlearn_partial._types import Ints, Mask
 from fairlearn_partial.groups.data import GroupData
 
@@ -48,7 +56,7 @@ class GroupColumns:
         """Raise if there are any."""
         if not self.unknown_row:
             return
-        labels = getattr(self.X, "column_names", None) or list(getattr(self.X, "columns", []))
+        labels = column_labels(self.X)
         names = [labels[j] if labels else j for j in sorted(self.unknown_row)]
         raise ValueError(
             f"X holds a copy of sensitive_features, in the column(s) {preview(names, 20)}: they "
@@ -72,7 +80,8 @@ class GroupColumns:
         X = self.X if rows is None else take_rows(self.X, rows)
         for column, row in self.unknown_row.items():
             source = row if rows is None else np.searchsorted(rows, row)
-            X = reorder_column(X, column, np.full(count_rows(X), source))
+            everybody = np.arange(count_rows(X))
+            X = mix_rows(X, everybody, 0 * everybody + source, 0 * everybody + column)
         return X
 
 
@@ -82,7 +91,7 @@ def find_group_columns(X: Any, data: GroupData) -> GroupColumns:
     known_rows: list[Ints] = [np.arange(0)]
     for codes in data.recorded.codes.T:
         known, unknown = np.flatnonzero(codes >= 0), np.flatnonzero(codes < 0)
-        if len(known) and len(unknown) and _is_table(X):
+        if len(known) and len(unknown) and is_table(X):
             known_rows.append(_evenly(known))
             sample = np.r_[known_rows[-1], _evenly(unknown)]
             for j in _suspects(take_rows(X, sample), codes[sample]):
@@ -139,12 +148,6 @@ def _only_where_known(values: Any, known: Mask) -> Mask:
     if len(non_answers) > _MAX_NON_ANSWERS:
         return np.zeros(known.sum(), dtype=bool)
     return ~np.isin(values[known], non_answers)
-
-
-def _is_table(X: Any) -> bool:
-    if isinstance(X, list | tuple):
-        return isinstance(X[0], list | tuple | np.ndarray) and all(map(np.isscalar, X[0]))
-    return len(getattr(X, "shape", ())) == 2
 
 
 def _evenly(rows: Ints) -> Ints:

@@ -14,6 +14,7 @@ from fairlearn_partial.groups.bagging import BaggedGroupClassifier
 from fairlearn_partial.groups.data import GroupData
 from fairlearn_partial.groups.diagnostics import check_estimable, check_known
 from fairlearn_partial.groups.estimator import GroupProbaEstimator
+from fairlearn_partial.groups.jackknife import Jackknife
 from fairlearn_partial.groups.learners import classifier_input
 from fairlearn_partial.groups.stacking import canonical_order
 from fairlearn_partial.groups.table import GroupTable
@@ -66,7 +67,12 @@ class Membership:
 
 
 def estimate_membership(
-    model: GroupProbaEstimator, table: GroupTable, *, counted: Any = True, ensemble: bool = False
+    model: GroupProbaEstimator,
+    table: GroupTable,
+    *,
+    counted: Any = True,
+    ensemble: bool = False,
+    jackknife: Jackknife | None = None,
 ) -> Membership:
     """Return the membership to train on, or refuse if some group cannot be estimated.
 
@@ -74,7 +80,7 @@ def estimate_membership(
     """
     data = table.data
     check_estimable(data, table.y, ~data.known, counted)
-    proba = model._fit_predict(table)
+    proba = model._fit_predict(table, jackknife=jackknife)
     membership = Membership.of(data, proba, model.quality_)
     if not ensemble or (raw := _raw_members(model, table)) is None:
         return membership

@@ -214,3 +214,12 @@ def _check_number_formats(names: list[Any], where: str) -> None:
                 f"{where} holds {first!r} and {name!r}, which are one number written in two ways. "
                 "Write it in one way, or pass missing_values=[] if they are two groups."
             )
+
+
+def place(group: Hashable, names: list[Hashable]) -> int:
+    """Return the position of a group that the user names; an intersection may be a tuple."""
+    if (
+        position := find_name(join_name(group) if isinstance(group, tuple) else group, names)
+    ) is None:
+        raise ValueError(f"{group!r} is not among the groups: {preview(names, 20)}.")
+    return position

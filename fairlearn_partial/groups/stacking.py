@@ -18,6 +18,7 @@ from fairlearn_partial._rows import sort_keys
 from fairlearn_partial._split import make_folds
 from fairlearn_partial._types import Floats, Ints, Mask
 from fairlearn_partial.groups.design import DesignMatrix
+from fairlearn_partial.groups.jackknife import Jackknife
 from fairlearn_partial.groups.learners import BaseLearner, base_learners
 from fairlearn_partial.groups.softmax import Softmax, fit_softmax
 from fairlearn_partial.groups.table import GroupTable
@@ -63,6 +64,8 @@ class CrossFit:
         The number of learners fitted at a time.
     max_rows : float
         Past this many rows, `fit_codes` takes a sample of each large group.
+    jackknife : Jackknife or None
+        Is given each fold's probabilities.
     """
 
     classifier: Any
@@ -70,6 +73,13 @@ class CrossFit:
     rng: np.random.Generator
     n_jobs: int | None
     max_rows: float = np.inf
+    jackknife: Jackknife | None = None
+
+    def serving(self, rows: Mask | None) -> "CrossFit":
+        """Return the settings for a stack whose probabilities only some rows get, or none."""
+        if rows is None or self.jackknife is None:
+            return replace(self, jackknife=None)
+        return replace(self, jackknife=self.jackknife.among(rows))
 
     def fit_codes(
         self, table: GroupTable, design: DesignMatrix, known: Mask, codes: Ints, n_codes: int
@@ -126,7 +136,11 @@ class CrossFit:
             proba[rows[test]] = softmax(
                 stacker.logits(design.context[rows[test]], base[:, test]), axis=1
             )
-            Stack(learners, stacker).fill(proba, design, others[fold_of_others == number])
+            stack = Stack(learners, stacker)
+            stack.fill(proba, design, others[fold_of_others == number])
+            if self.jackknife is not None and len(sample := self.jackknife.rows):
+                of_sample = stack.predict_proba(design.take(sample))
+                self.jackknife.folds.append((rows[test], sample, of_sample))
         stack = Stack(final, _fit_stacker(table, design, rows, base, targets))
         return stack, stack.fill(proba, design, others[fold_of_others < 0])
 

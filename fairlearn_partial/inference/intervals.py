@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from fairlearn_partial._statistics import gap
+from fairlearn_partial._statistics import compared_pairs, gap
 from fairlearn_partial._types import Floats, Ints, Mask
 
 _NO_RATIO = "a ratio needs a positive denominator and no negative mean"
@@ -185,29 +185,37 @@ class GroupEstimates:
         return lowest[:, None], (lowest - low)[:, None], highest, high - highest
 
 
-def estimate_gap(parts: Sequence[GroupEstimates], confidence_level: float) -> Estimate:
+def estimate_gap(
+    parts: Sequence[GroupEstimates], confidence_level: float, reference: int | None = None
+) -> Estimate:
     """Return the largest difference between two groups in any of the parts.
 
     Any pair could raise the lower limit by chance, so the pairs share its tail. The upper limit
-    fails only if that of the truly furthest pair does, so it needs no such correction.
+    fails only if that of the truly furthest pair does, so it needs no such correction. With the
+    position of a `reference` group, only its pairs count.
     """
-    tail, shared, pairs = _tails(parts, confidence_level)
+    tail, shared, pairs = _tails(parts, confidence_level, reference)
     if not pairs.any():
         return _undefined(parts, _ONE_GROUP)
     low = np.max([part.lowest_differences(shared)[pairs] for part in parts], initial=0)
     high = -np.min([part.lowest_differences(tail)[pairs] for part in parts])
-    return _estimate(parts, np.max([gap(part.value) for part in parts]), low, high)
+    values = [part.value for part in parts]
+    value = np.max([gap(v) if reference is None else abs(v - v[reference]) for v in values])
+    return _estimate(parts, value, low, high)
 
 
-def estimate_min_ratio(parts: Sequence[GroupEstimates], confidence_level: float) -> Estimate:
+def estimate_min_ratio(
+    parts: Sequence[GroupEstimates], confidence_level: float, reference: int | None = None
+) -> Estimate:
     """Return the smallest ratio between two groups in any of the parts; see `estimate_gap`."""
-    tail, shared, pairs = _tails(parts, confidence_level)
+    tail, shared, pairs = _tails(parts, confidence_level, reference)
     if not pairs.any():
         return _undefined(parts, _ONE_GROUP)
-    ratios = [
-        part.ratio(int(part.span[0].argmin()), int(part.span[1].argmax()), confidence_level)
-        for part in parts
-    ]
+    ratios = []
+    for part in parts:
+        least, most = int(part.span[0].argmin()), int(part.span[1].argmax())
+        ends = [(least, most)] if reference is None else [(least, reference), (reference, most)]
+        ratios += [part.ratio(a, b, confidence_level) for a, b in ends if a != b or least == most]
     value = np.min([ratio.value for ratio in ratios])
     low = np.min([part.lowest_ratios(tail)[pairs] for part in parts])
     high = 1 / np.max([part.lowest_ratios(shared)[pairs] for part in parts], initial=1)
@@ -216,8 +224,10 @@ def estimate_min_ratio(parts: Sequence[GroupEstimates], confidence_level: float)
     return _estimate(parts, value, low, high)
 
 
-def _tails(parts: Sequence[GroupEstimates], confidence_level: float) -> tuple[float, float, Mask]:
-    pairs, tail = ~np.eye(len(parts[0].groups), dtype=bool), (1 - confidence_level) / 2
+def _tails(
+    parts: Sequence[GroupEstimates], confidence_level: float, reference: int | None
+) -> tuple[float, float, Mask]:
+    pairs, tail = compared_pairs(len(parts[0].groups), reference), (1 - confidence_level) / 2
     return tail, tail / max(len(parts) * pairs.sum() / 2, 1), pairs
 
 

@@ -7,21 +7,44 @@ from typing import Any
 
 import numpy as np
 
-from fairlearn_partial._statistics import STATISTICS
-from fairlearn_partial._types import Floats, Ints
-from fairlearn_partial.inference.intervals import Estimate, estimate_gap, estimate_min_ratio
+from fairlearn_partial._statistics import STATISTICS, Terms, group_means
+from fairlearn_partial._types import Floats, Ints, Mask
+from fairlearn_partial.inference.intervals import (
+    Estimate,
+    GroupEstimates,
+    estimate_gap,
+    estimate_min_ratio,
+)
 from fairlearn_partial.inference.means import GroupMeanEstimator
-from fairlearn_partial.mitigation.learner import Fit
-from fairlearn_partial.mitigation.rule import log_odds, transform
-from fairlearn_partial.mitigation.solver import Answer, Solver
+from fairlearn_partial.inference.proxy import stable_linear_shares
+from fairlearn_partial.mitigation.blending import Answer, Part
+from fairlearn_partial.mitigation.effects import Probe
+from fairlearn_partial.mitigation.scores import decide
+from fairlearn_partial.mitigation.solver import Solver
 from fairlearn_partial.mitigation.task import Task
+from fairlearn_partial.mitigation.unsteering import Unsteered
 
 _NO_SIDE = "a ratio depends on which class is positive, so pass pos_label"
+_PROBED_PAIRS = 40
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What an answer does on the assessor's rows.
+
+    `unsteered` are the decisions that AIPW corrects with; see `Unsteered`.
+    """
+
+    margins: Floats
+    decisions: Ints
+    unsteered: Ints
+    gap: Estimate
+    ratio: Estimate
 
 
 @dataclass(frozen=True)
 class Assessor:
-    """The rows on which a solver's answers are measured: its own, or others `held_out`.
+    """The rows on which a solver's answers are measured: its own, or others that were held out.
 
     `quality` is that of the group model, and `level` the confidence level of each interval.
     """
@@ -30,38 +53,55 @@ class Assessor:
     task: Task
     estimator: GroupMeanEstimator
     quality: dict[str, float] | None
-    held_out: bool
     level: float
-    _scores: dict[Fit, Floats] = field(default_factory=dict)
+    unsteered: Unsteered
+    _scores: dict[Part, Floats] = field(default_factory=dict)
+    _changes: dict[Part, Floats] = field(default_factory=dict)
 
     @cached_property
-    def baseline(self) -> tuple[Estimate, float]:
-        """The gap and the accuracy of the plain fit."""
-        decisions = self.decisions(self.solver.unconstrained())
-        return self.disparity(decisions)[0], self.task.accuracy(decisions)
+    def baseline(self) -> Measured:
+        """The figures of the plain fit."""
+        return self.measure(self.solver.unconstrained())
+
+    def measure(self, answer: Answer) -> Measured:
+        """Return an answer's decisions, and their gap and ratio."""
+        decisions = decide(margins := answer.margins(self.scores))
+        is_plain = answer.parts == [self.solver.plain]
+        unsteered = decisions if is_plain else self.unsteered.decisions(margins)
+        return Measured(margins, decisions, unsteered, *self.disparity(decisions, unsteered))
 
     def decisions(self, answer: Answer) -> Ints:
         """Return an answer's decisions for these rows."""
-        return answer.decisions([self.scores(fit) for fit in answer.fits], self._directions)
+        return decide(answer.margins(self.scores))
 
-    def scores(self, fit: Fit) -> Floats:
-        """Return a fit's scores for these rows."""
-        if self.held_out and fit not in self._scores:
-            self._scores[fit] = log_odds(fit.model, self._features)
-        return self._scores.get(fit, fit.scores)
+    def scores(self, part: Part) -> Floats:
+        """Return a part's scores for these rows."""
+        if self.task is not self.solver.task and part not in self._scores:
+            self._scores[part] = part.rule.margins(self.task.X)
+        return self._scores.get(part, part.scores)
 
-    def disparity(self, decisions: Ints) -> tuple[Estimate, Estimate]:
-        """Return the gap and the ratio on the true groups.
+    def disparity(
+        self, decisions: Ints, unsteered: Ints | None = None
+    ) -> tuple[Estimate, Estimate]:
+        """Return the gap and the ratio among the bounded true groups.
 
         With no known row, each is the worse of the weighted and the linear estimate.
         """
-        rates = self.solver.goal.rates(self.task, self.estimator, decisions)
-        gap = max((estimate_gap(parts, self.level) for parts in rates), key=attrgetter("value"))
+        goal, level = self.solver.goal, self.level
+        bounded, reference = goal.bounded(self.estimator.groups), goal.reference_position
+        rates = [
+            [
+                self.rates(table, rows, decisions, unsteered, way).take(bounded)
+                for table, rows in goal.comparisons(self.task)
+            ]
+            for way in ([None] if self.estimator.has_known else [None, stable_linear_shares])
+        ]
+        gap = max((estimate_gap(r, level, reference) for r in rates), key=attrgetter("value"))
         ratio = min(
-            (estimate_min_ratio(parts, self.level) for parts in rates), key=attrgetter("value")
+            (estimate_min_ratio(r, level, reference) for r in rates), key=attrgetter("value")
         )
         if len(self.task.classes) == 2:
-            if not self.task.is_sided and self.solver.goal.notion.is_about_selection:
+            if not self.task.is_sided and goal.notion.is_about_selection:
                 ratio = replace(ratio, value=np.nan, low=np.nan, high=np.nan, reason=_NO_SIDE)
             return gap, ratio
         # Each row takes part in a comparison for every class, and would be counted as often.
@@ -69,18 +109,36 @@ class Assessor:
         counts: dict[str, Any] = {"n_known": int(known.sum()), "n_unknown": int((~known).sum())}
         return replace(gap, **counts), replace(ratio, **counts)
 
+    def rates(
+        self, table: Floats, rows: Mask, decisions: Ints, unsteered: Ints | None, linear: Any = None
+    ) -> GroupEstimates:
+        """Return each group's mean of ``table[label, decision]`` among some rows.
+
+        That is the rate that the group model gives the decisions, plus AIPW's correction for the
+        `unsteered` ones.
+        """
+        task, estimator = self.task, self.estimator
+        cells = task.y * len(task.classes) + (decisions if unsteered is None else unsteered)
+        rates = estimator.estimate(Terms(table.take(cells), rows), cells, linear=linear)
+        if not (moved := table[task.y, decisions] - table.take(cells)).any():
+            return rates
+        value = rates.value + group_means(moved, task.weights * rows, estimator.proba)
+        return replace(rates, value=value.clip(0, 1))
+
     def accuracy(self, decisions: Ints) -> Estimate:
         """Return the accuracy with its interval, as the rate of one group that holds everybody."""
         terms = STATISTICS["accuracy"].terms(self.task.y, decisions)
         return self.estimator.pooled().estimate(terms, terms.values.astype(int)).of(0, self.level)
 
     @cached_property
-    def _features(self) -> Any:
-        return transform(self.solver.learner.steps, self.task.X)
+    def probe(self) -> Probe:
+        """Pairs of rows that show each column's effect."""
+        return Probe(self.task.X, _PROBED_PAIRS, self.solver.learner.rng)
 
-    @cached_property
-    def _directions(self) -> Floats:
-        if not self.held_out:
-            return self.solver.directions
-        linear = self.solver.linear
-        return np.empty((0, len(self.task.y))) if linear is None else linear.scores(self._features)
+    def effects(self, answer: Answer) -> tuple[Floats, Mask]:
+        """Return each probed column's average effect on an answer to two classes; see `Probe`."""
+        for part in answer.parts:
+            if part not in self._changes:
+                self._changes[part] = self.probe.changes(part.rule.margins)
+        changes = np.concatenate([self._changes[part] for part in answer.parts])
+        return self.probe.average_effects(np.tensordot(answer.solution.coef[0, :-1], changes, 1))

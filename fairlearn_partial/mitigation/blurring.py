@@ -52,9 +52,14 @@ class Blurred:
 
     A point weighs the scores after they are whitened, and is scaled to give margins of unit
     variance. A blur then means the same for every rule.
+
+    Attributes
+    ----------
+    signs : ndarray of shape (n_signed, n_dimensions)
+        Unit vectors whose products with a point have the signs of its first `n_signed` weights.
     """
 
-    def __init__(self, sample: Sample, scores: Floats) -> None:
+    def __init__(self, sample: Sample, scores: Floats, n_signed: int) -> None:
         self.sample, scores = sample, scores[:, sample.rows]
         self._centre = scores.mean(axis=1)
         scores -= self._centre[:, None]
@@ -65,6 +70,9 @@ class Blurred:
         self._basis = np.vstack([self._whiten @ scores, np.ones(scores.shape[1])])
         self._shape = sample.gains.shape[1], len(self._basis)
         self._on_slopes = np.tile(np.r_[np.ones(kept.sum()), 0], self._shape[0]) / self._shape[0]
+        self.signs = np.zeros((n_signed, len(self._on_slopes)))
+        self.signs[:, : kept.sum()] = self._whiten.T[:n_signed]
+        self.signs /= np.linalg.norm(self.signs, axis=1, keepdims=True) + 1e-100
 
     def point(self, coef: Floats) -> Floats:
         """Return the point of a rule."""
@@ -74,6 +82,7 @@ class Blurred:
         """Return the rule of a point."""
         point = point.reshape(self._shape)
         slopes = point[:, :-1] @ self._whiten
+        slopes[:, : len(self.signs)].clip(min=0, out=slopes[:, : len(self.signs)])
         return np.c_[slopes, point[:, -1] - slopes @ self._centre]
 
     def spread(self, point: Floats) -> float:

@@ -5,10 +5,10 @@ import numpy as np
 from fairlearn_partial._types import Ints
 from fairlearn_partial.inference.intervals import Estimate
 from fairlearn_partial.mitigation.assessment import Assessor
+from fairlearn_partial.mitigation.blending import Answer
 from fairlearn_partial.mitigation.goal import Goal
-from fairlearn_partial.mitigation.solver import Answer
 
-_SHARES_OF_THE_BOUND = np.linspace(0.1, 1, 10).tolist()
+SHARES_OF_THE_BOUND = np.linspace(0.1, 1, 10).tolist()
 _TRIVIAL = 0.05  # of the rows to which the plain fit does not give its commonest class
 
 
@@ -42,7 +42,7 @@ def certify(assessor: Assessor, best: Answer) -> Answer:
             "sensitive_features too, or confidence_level=None."
         )
     least = _TRIVIAL * _minority(assessor.decisions(solver.unconstrained()))
-    for answer in solver.path(best, [goal.tightened(share) for share in _SHARES_OF_THE_BOUND]):
+    for answer in solver.path([goal.tightened(share) for share in SHARES_OF_THE_BOUND]):
         if not answer.met:
             continue
         decisions = assessor.decisions(answer)

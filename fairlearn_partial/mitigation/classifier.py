@@ -1,32 +1,39 @@
 """Any scikit-learn classifier, made fair on the true groups."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fairlearn_partial._estimator_utils import split_steps
 from fairlearn_partial._fitting import Classifier, check_column_order, fresh_fit
 from fairlearn_partial._format import Versioned
+from fairlearn_partial._tables import spread_evenly, take_rows
 from fairlearn_partial._types import Floats, Seed
 from fairlearn_partial.mitigation.assessment import Assessor
-from fairlearn_partial.mitigation.certification import certify
-from fairlearn_partial.mitigation.rule import decide, to_proba
+from fairlearn_partial.mitigation.blending import Answer
+from fairlearn_partial.mitigation.calibration import RiskCurve
+from fairlearn_partial.mitigation.certification import SHARES_OF_THE_BOUND, certify
+from fairlearn_partial.mitigation.explanation import explain, mean_inputs
+from fairlearn_partial.mitigation.scores import decide, to_proba
 from fairlearn_partial.mitigation.settings import read_confidence, read_goal, read_task
-from fairlearn_partial.mitigation.solver import Answer
+from fairlearn_partial.mitigation.summary import OTHER_METHOD, Summary, warn_if_degenerate
 from fairlearn_partial.mitigation.training import train
+
+_SAMPLE_ROWS = 1_000
 
 
 class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
     """The most accurate version of a classifier whose gap between the true groups is small.
 
     Groups are needed in `fit`, for some rows or as probabilities, and never afterwards. Decisions
-    are not random: they weigh the scores of one or two fits of `estimator`, plus a linear
-    correction in the features that it does not drop.
+    are not random. The model is a blend of a few fits of `estimator`, with weights that are not
+    negative, so it keeps the learner's monotone effects, ignored columns and limits on interactions.
 
     Parameters
     ----------
@@ -40,15 +47,19 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         The most that the largest group rate may exceed the smallest; 0.01 if no bound is given.
     min_ratio : float, default=None
         The least that the smallest group rate may be, as a share of the largest.
+    reference_group : hashable, default=None
+        The bounds then hold between this group and each other one, in both directions.
+    groups : list, default=None
+        The groups to bound; by default, all. The rows of the others still train the learner.
     method : {"reduction", "postprocess"}, default="reduction"
-        The reduction refits the learner to favour fair decisions. Post-processing only corrects
-        one fit, and also takes more than two classes.
+        The reduction blends refits of the learner. Post-processing adds a linear correction to one
+        fit, and also takes more than two classes.
     confidence_level : float, default=None
         Certifies the true gap at this level, on a held-out half of the rows, or raises a
         `CertificationError`.
     costs : dict, default=None
-        The costs of the two errors, as in ``{"fp": 1, "fn": 3}``. By default, the learner's
-        class weights.
+        The costs of the two errors, as in ``{"fp": 1, "fn": 3}``. By default, those under
+        which the learner's own cut-off is best.
     selection_rate : float, default=None
         Gives this share of the rows the positive class.
     pos_label : label, default=None
@@ -83,8 +94,13 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         The names of the groups.
     group_quality_ : dict or None
         The group model's held-out quality, as in `estimate_group_proba`.
-    rule_ : Rule
-        The fitted learners and their weights.
+    estimators_ : list of classifiers
+        Fits of the learner, which take X as it is given. Linear ones are folded into one.
+    weights_ : ndarray of shape (n_estimators,)
+        `decision_function` is the sum of their log odds times these weights, plus `intercept_`
+        and the correction of post-processing. With more than two classes, each weight is a matrix.
+    intercept_ : float
+        The constant in that sum. With more classes, there is one for each class but the first.
     n_fits_ : int
         How often the learner was fitted.
 
@@ -113,6 +129,8 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         *,
         max_gap: float | None = None,
         min_ratio: float | None = None,
+        reference_group: Hashable | None = None,
+        groups: Sequence[Hashable] | None = None,
         method: str = "reduction",
         confidence_level: float | None = None,
         costs: Mapping[str, float] | None = None,
@@ -129,6 +147,8 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         self.constraints = constraints
         self.max_gap = max_gap
         self.min_ratio = min_ratio
+        self.reference_group = reference_group
+        self.groups = groups
         self.method = method
         self.confidence_level = confidence_level
         self.costs = costs
@@ -151,6 +171,7 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         control_features: Any = None,
         clusters: Any = None,
         sample_weight: Any = None,
+        **fit_params: Any,
     ) -> Self:
         """Fit the learner, and find the most accurate decisions within the bounds.
 
@@ -169,6 +190,9 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
             copies. They share folds, and count once in the intervals.
         sample_weight : array-like of shape (n_rows,), default=None
             Weights each row in the learner, the group rates and the accuracy.
+        **fit_params
+            Go to every fit of the learner, such as `eval_set`. In a Pipeline, a name without a
+            step's prefix goes to the last step.
 
         Returns
         -------
@@ -187,19 +211,17 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
                 control_features=control_features,
                 clusters=clusters,
                 sample_weight=sample_weight,
+                fit_params=fit_params,
             )
             if level is None:
                 assessor, answer = train(self, task, goal, held_out=0, level=0.95)
             else:  # one end of an interval is wrong half as often as the whole
-                assessor, answer = train(self, task, goal, held_out=0.5, level=2 * level - 1)
+                assessor, answer = train(
+                    self, task, goal, 0.5, 2 * level - 1, SHARES_OF_THE_BOUND[0]
+                )
                 answer = certify(assessor, answer)
             self._adopt(assessor, answer)
-            if np.ptp(assessor.decisions(answer)) == 0:
-                warnings.warn(
-                    "The most accurate model within the bounds gives every training row the same "
-                    "decision. Loosen the bounds, or set costs or selection_rate.",
-                    stacklevel=2,
-                )
+            warn_if_degenerate(assessor, answer, self.method)
         return self
 
     def _adopt(self, assessor: Assessor, answer: Answer) -> Self:
@@ -209,18 +231,26 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
             raise ValueError(
                 "No decisions were found that meet the bounds. Loosen them, merge small groups, or "
                 "give the learner features that tell more rows apart."
+                + (self.method == "reduction")
+                * OTHER_METHOD
             )
         validate_data(self, task.X, skip_check_array=True)
         check_column_order(self, task.X, reset=True)
-        decisions = assessor.decisions(answer)
-        self.gap_, self.ratio_ = assessor.disparity(decisions)
-        self.accuracy_ = task.accuracy(decisions)
-        self.unconstrained_gap_, plain_accuracy = assessor.baseline
-        self.accuracy_given_up_ = plain_accuracy - self.accuracy_
         self.classes_, self.groups_ = task.classes, assessor.estimator.groups
         self.group_quality_, self.n_fits_ = assessor.quality, solver.learner.n_fits
-        self.rule_ = solver.rule(answer)
+        sample = take_rows(task.X, spread_evenly(len(task.y), _SAMPLE_ROWS))
+        self.rule_ = answer.rule().folded(sample)
         task.group_columns.refuse_if_read(self.rule_.margins)
+        self.mean_inputs_ = mean_inputs(self.rule_, sample)
+
+        before, after = assessor.baseline, assessor.measure(answer)
+        self.gap_, self.ratio_, self.unconstrained_gap_ = after.gap, after.ratio, before.gap
+        self.accuracy_ = task.accuracy(after.decisions)
+        self.accuracy_given_up_ = task.accuracy(before.decisions) - self.accuracy_
+        self.summary_, self.risk_curve_ = Summary.of(assessor, answer, after), None
+        if task.is_sided:
+            positive = task.positive_last[-1]
+            self.risk_curve_ = RiskCurve.fit(after.margins[0], task.y, task.weights, positive)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -239,19 +269,110 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
     def predict_proba(self, X: Any) -> Floats:
         """Return `decision_function` on a scale of 0 to 1, where the largest is `predict`'s class.
 
-        It is neither a calibrated risk nor a chance with which to draw the decision.
+        It is no chance with which to draw the decision. For a calibrated one, see `predict_risk`.
         """
         return to_proba(self._margins(X)).T
 
+    def predict_risk(self, X: Any) -> Floats:
+        """Return the calibrated chance that each row's label is the positive one of two classes.
+
+        It is a monotone function of `decision_function`, so it ranks rows as the decisions do. It
+        is calibrated over everybody, not within each group.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        [margin, *others] = self._margins(X)
+        if others:
+            raise ValueError(f"A risk needs two classes, and y had {len(self.classes_)}.")
+        if (curve := self._recorded("risk_curve_")) is None:
+            raise ValueError(
+                "Neither class is plainly the positive one. Pass pos_label, and refit."
+            )
+        return curve(margin)
+
+    def explain(self, X: Any, *, background: Any = None) -> Any:
+        """Return each feature's contribution to `decision_function`. This needs the shap extra.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_rows, n_features)
+            The rows to explain.
+        background : array-like, data frame or sparse matrix, default=None
+            The rows to compare them with, for a learner that is neither linear nor made of trees.
+            By default, the mean of the training rows, or X itself where those are not numbers.
+
+        Returns
+        -------
+        shap.Explanation
+            In each row, `values` and `base_values` add up to `decision_function`. With more than
+            two classes, they have a last axis for the classes.
+        """
+        self._check_columns(X)
+        return explain(self.rule_, X, getattr(self, "mean_inputs_", None), background)
+
+    def summary(self) -> pd.DataFrame:
+        """Return the plain learner's figures beside the fair model's.
+
+        Returns
+        -------
+        DataFrame
+            The columns are `before` and `after`, then the ends of their intervals. The rows are
+            the overall figures, each group's rates, and the features whose average effect on the
+            score changed sign, with that effect for one standard deviation.
+        """
+        return self._recorded("summary_").table()
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The fits of the learner that the model blends."""
+        return [scorer.model for scorer in self.rule_.scorers]
+
+    @property
+    def weights_(self) -> Floats:
+        """The weight of each fit's log odds."""
+        weights = np.array(self.rule_.weights)
+        return weights.ravel() if len(self.classes_) == 2 else weights
+
+    @property
+    def intercept_(self) -> Any:
+        """The constant that is added to the weighted log odds."""
+        intercept = self.rule_.intercept
+        return intercept.item() if len(self.classes_) == 2 else intercept.ravel()
+
     def _margins(self, X: Any) -> Floats:
+        self._check_columns(X)
+        return self.rule_.margins(X)
+
+    def _check_columns(self, X: Any) -> None:
         check_is_fitted(self, "rule_")
         check_column_order(self, X, reset=False)
         # A single column is for the learner to take or refuse. A ColumnTransformer finds its
         # columns by name, and does without those that it drops, such as the group.
-        by_name = any(isinstance(step, ColumnTransformer) for step in self.rule_.steps[:1])
+        steps = split_steps(self.estimators_[0])[0]
+        by_name = any(isinstance(step, ColumnTransformer) for step in steps[:1])
         if getattr(X, "ndim", 2) > 1 and not by_name:
             validate_data(self, X, reset=False, skip_check_array=True)
-        return self.rule_.margins(X)
+
+    def _recorded(self, name: str) -> Any:
+        """Return something that `fit` records, but that a model saved by release 0.1 lacks."""
+        check_is_fitted(self, "rule_")
+        if not hasattr(self, name):
+            raise ValueError("This model was saved without the figures for that. Fit it again.")
+        return getattr(self, name)
+
+    def _repr_html_inner(self) -> str:
+        table = (
+            self.summary().to_html(float_format="{:.3f}".format, na_rep="")
+            if hasattr(self, "summary_")
+            else ""
+        )
+        return super()._repr_html_inner() + table
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_(**options)
+        return bundle | {"text/html": self._repr_html_inner()} if "text/html" in bundle else bundle
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,127 +1,255 @@
-"""Linear functions of X along which moving the decisions moves one group's rate.
+"""Functions of X along which moving the decisions moves one group's rate.
 
-A few fits of the learner cannot set many rates at once. These can, at the cost of one ridge
-regression.
+They are ridge regressions of the groups on the features. They guide the reduction's refits, and
+make up the correction of post-processing.
 """
 
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy.optimize import minimize
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
-from sklearn.utils import gen_batches
+from sklearn.tree import ExtraTreeRegressor
 
-from fairlearn_partial._clusters import effective_size, is_clustered
+from fairlearn_partial._clusters import cluster_sums, count_distinct, effective_size, is_clustered
 from fairlearn_partial._encoding import FeatureEncoder
+from fairlearn_partial._estimator_utils import split_steps, transform
+from fairlearn_partial._matrices import batches, count_filled, dense
+from fairlearn_partial._parameters import draw_seed
 from fairlearn_partial._split import make_folds
-from fairlearn_partial._tables import count_rows, take_columns, take_rows
-from fairlearn_partial._types import Floats, Ints, Matrix
+from fairlearn_partial._tables import count_rows, is_documents, take_rows
+from fairlearn_partial._types import Floats, Ints, Mask, Matrix
+from fairlearn_partial.mitigation.effects import MAX_COLUMNS
+from fairlearn_partial.mitigation.rule import Correction
+from fairlearn_partial.mitigation.task import Task
 
+_CROWD = 30  # the fewest people that a feature must single out to be read
 _FITTED_ROWS = 50_000
-_BATCH_ROWS = 10_000
 _ENCODER_ROWS = 5_000
-_MAX_COLUMNS = 1_000
 _N_FOLDS = 10
 _LEAST_PENALTY = 3.0
 _ROWS_PER_DEGREE_OF_FREEDOM = 50
 _TOLERATED_OPTIMISM = 0.04  # as a share of the covariance with the groups
 _NEGLIGIBLE_CHANCE = 0.1  # likewise, by a rough estimate
+_N_TREES, _TREE_ROWS, _LEAF_ROWS = 8, 8_000, 15
 
 
-@dataclass
-class LinearScores:
-    """Some linear functions of the encoded features, each a column of `coef`.
+def guide_features(model: Any, X: Any) -> Any:
+    """Return X as it reaches a fitted learner's last step, with any documents as word counts."""
+    X = transform(split_steps(model)[0], X)
+    if is_documents(X):
+        return TfidfVectorizer(max_features=MAX_COLUMNS).fit_transform(X)
+    return X
 
-    They read only the `columns` of X at these positions, or all for None.
+
+class Directions:
+    """Regressions on a table of how much likelier than usual some groups are, within each event.
+
+    Parameters
+    ----------
+    table : object
+        The features of the task's rows.
+    task : Task
+        The rows.
+    proba : ndarray of shape (n_rows, n_regressed_groups)
+        Each row's share in those groups.
+    events : ndarray of shape (n_rows,)
+        Numbers the sets of rows within which groups are compared.
+    rng : Generator
+        Draws the samples and folds.
+
+    Attributes
+    ----------
+    linear : Correction
+        Gives the directions for any rows of such a table.
+    scores : ndarray of shape (n_directions, n_rows)
+        Those of the task's rows. If the regressions overfit, each is as if its row were left out.
+    own : ndarray of shape (n_directions, n_rows) or None
+        What leaving each row out has then taken off its score.
     """
 
-    columns: Ints | None
-    encoder: FeatureEncoder
-    coef: Floats
+    def __init__(
+        self,
+        table: Any,
+        task: Task,
+        proba: Floats,
+        events: Ints,
+        rng: np.random.Generator,
+    ) -> None:
+        weights = task.weights
+        rows, encoder = (
+            rng.permutation(np.flatnonzero(weights > 0))[:_FITTED_ROWS],
+            FeatureEncoder(),
+        )
+        encoder.fit_transform(take_rows(table, rows[:_ENCODER_ROWS]))
+        rows.sort()
+        is_whole = len(rows) == count_rows(table)
+        features = encoder.transform(table if is_whole else take_rows(table, rows))
+        is_read = _describes_a_crowd(features, encoder, task, rows, proba)
+        stays = encoder.drop_levels(~is_read)
+        filled = np.where(is_read, count_filled(features), 0)
+        used = np.sort(np.argsort(-filled, kind="stable")[: min(MAX_COLUMNS, is_read.sum())])
+        self._used = (np.cumsum(stays) - 1)[used]
+        self._features = features if len(used) == features.shape[1] else features[:, used]
+        self._table, self._rows, self._units, self._rng = table, rows, task.units, rng
+        self._weights = weights / weights[rows].mean()
+        self._inside = events == np.unique(events[rows])[:, None]
+        by_event = self._inside[:, rows] * self._weights[rows]
+        usual = by_event @ proba[rows] / by_event.sum(axis=1, keepdims=True)
+        self._targets = self._by_event(proba[rows] - self._inside[:, rows].T @ usual, rows)
 
-    def scores(self, X: Any) -> Floats:
-        """Return the functions' values, of shape (n_functions, n_rows)."""
-        if count_rows(X) <= _BATCH_ROWS:
-            return (self.encoder.transform(take_columns(X, self.columns)) @ self.coef).T
-        batches = gen_batches(count_rows(X), _BATCH_ROWS)
-        return np.hstack([self.scores(take_rows(X, np.r_[batch])) for batch in batches])
+        slopes, leverage = self._ridge()
+        self.linear = Correction([], None, None, encoder, np.zeros((stays.sum(), slopes.shape[1])))
+        self.linear.coef[self._used] = slopes
+        self.scores = (self._features @ slopes).T if is_whole else self.linear(table)
+        self.own = None if leverage is None else self._own_influence(leverage)
+        if self.own is not None:
+            self.scores = self.scores - self.own
 
+    def influence(self, rows: Ints, change: Floats, at: Ints) -> Floats:
+        """Return how the scores `at` some rows move when the group shares of `rows` change."""
+        weights = self._weights[rows] * len(self._rows) / np.count_nonzero(self._weights)
+        targets = self._by_event(change, rows) * weights[:, None]
+        moments = self._encode(rows).T @ targets - np.outer(self._centre, targets.sum(axis=0))
+        slopes = self._root @ (self._root.T @ moments)
+        level = targets.sum(axis=0) / len(self._rows) - self._centre @ slopes
+        return (self._encode(at) @ slopes + level).T
 
-def fit_directions(
-    X: Any,
-    columns: Ints | None,
-    proba: Floats,
-    events: Ints,
-    weights: Floats,
-    units: Ints,
-    rng: np.random.Generator,
-) -> tuple[LinearScores, Floats, Floats | None]:
-    """Regress on some columns of X how much likelier than usual each group is, within each event.
+    def nearest(self, coef: Floats, limits: Floats) -> Floats:
+        """Return the slopes within some limits whose scores are closest to those of `coef`."""
+        scale = np.sqrt(self._gram.diagonal())
+        gram, (low, high) = self._gram / np.outer(scale, scale), limits[:, self._used] * scale
+        wanted = coef[self._used] * scale
+        size = wanted @ gram @ wanted + 1e-100
 
-    Also returns the scores of X and, if they overfit, each row's score as if it had been left out,
-    together with the rows that share its number in `units`.
-    """
-    rows = rng.permutation(np.flatnonzero(weights > 0))[:_FITTED_ROWS]
-    encoder, read = FeatureEncoder(), take_columns(X, columns)
-    encoder.fit_transform(take_rows(read, rows[:_ENCODER_ROWS]))
-    rows.sort()
-    features = encoder.transform(read if len(rows) == count_rows(X) else take_rows(read, rows))
-    proba, events, weights = proba[rows, 1:], events[rows], weights[rows] / weights[rows].mean()
-    targets = np.hstack(
-        [
-            inside[:, None] * (proba - np.average(proba, axis=0, weights=weights * inside))
-            for inside in events == np.unique(events)[:, None]
+        def distance(slopes: Floats) -> tuple[float, Floats]:
+            gradient = gram @ (slopes - wanted) / size
+            return (slopes - wanted) @ gradient / 2, gradient
+
+        options = {"gtol": 0, "ftol": 1e-7}
+        found = minimize(distance, wanted, jac=True, bounds=np.c_[low, high], options=options)
+        nearest = np.zeros(len(coef))
+        nearest[self._used] = found.x / scale
+        return nearest
+
+    def curved(self, risk: Floats, near: Floats) -> Floats:
+        """Return the scores, plus what extremely randomised trees find in their residuals.
+
+        The trees of each half of the rows score the other half. Their part is then shrunk by its
+        regression on the residuals, so it vanishes where the groups are linear in X.
+        """
+        rows, rng, weights = self._rows, self._rng, near[self._rows]
+        extra = np.c_[risk, self.scores.T]
+        residuals = self._targets - self.scores[:, rows].T
+        residuals -= np.average(residuals, axis=0, weights=weights)
+        scale, half = (
+            residuals.std(axis=0) + 1e-12,
+            make_folds(0 * self._units, self._units, 2, rng),
+        )
+        found = np.zeros(self.scores.shape[::-1])
+        for side in range(2 * half.max()):
+            is_drawn = rng.random(len(rows)) < _TREE_ROWS * weights / weights.sum() * 2
+            if not len(train := np.flatnonzero(is_drawn & (half[rows] != side))):
+                continue
+            features, test = (
+                np.c_[dense(self._features[train]), extra[rows[train]]],
+                np.flatnonzero(half == side),
+            )
+            trees = [
+                ExtraTreeRegressor(
+                    min_samples_leaf=_LEAF_ROWS, max_features=0.3, random_state=draw_seed(rng)
+                ).fit(features, residuals[train] / scale)
+                for _ in range(_N_TREES)
+            ]
+            for batch in batches(len(test)):
+                features = np.c_[dense(self._encode(test[batch])), extra[test[batch]]].astype("f4")
+                votes = sum(tree.predict(features, check_input=False) for tree in trees)
+                found[test[batch]] = np.reshape(votes, (len(features), -1))
+        shrinkage = weights @ (found[rows] * residuals) / (weights @ found[rows] ** 2 + 1e-100)
+        return self.scores + (found * shrinkage.clip(0, scale / _N_TREES)).T
+
+    def _by_event(self, values: Floats, rows: Ints) -> Floats:
+        """Return a copy of some rows' columns for each event, which is zero outside of it."""
+        return np.hstack([inside[:, None] * values for inside in self._inside[:, rows]])
+
+    def _encode(self, rows: Ints) -> Matrix:
+        if len(self._rows) == len(self._weights):
+            return self._features[rows]
+        return self.linear.encode(take_rows(self._table, rows))[:, self._used]
+
+    def _ridge(self) -> tuple[Floats, Floats | None]:
+        """Return the slopes, and the leverages unless they are negligible.
+
+        The penalty grows until there are enough independent rows for each degree of freedom.
+        """
+        features, targets, weights = self._features, self._targets, self._weights[self._rows]
+        weighted = features.T * weights
+        self._centre = weighted.sum(axis=1) / weights.sum()
+        gram = dense(weighted @ features) - weights.sum() * np.outer(*2 * [self._centre])
+        variances, axes = np.linalg.eigh(gram)
+        n_effective, penalty = effective_size(targets, self._units[self._rows]), _LEAST_PENALTY
+        most = n_effective / _ROWS_PER_DEGREE_OF_FREEDOM
+        while (freedom := (variances / (variances + penalty)).sum()) > most:
+            penalty *= 2
+        self._penalty, self._gram = penalty, gram + penalty * np.eye(len(gram))
+        self._root = axes / np.sqrt(variances + penalty)
+        parts = self._root.T @ (weighted @ targets)
+        slopes, explained = self._root @ parts, (parts**2).sum()
+        # Where X says little of the targets, as of surnames, even few columns overfit.
+        by_chance = freedom * (weights @ (targets**2).sum(axis=1) - explained) / n_effective
+        if penalty == _LEAST_PENALTY and by_chance <= _NEGLIGIBLE_CHANCE * explained:
+            return slopes, None
+        centre = self._centre @ self._root
+        distances = [
+            ((features[batch] @ self._root - centre) ** 2).sum(axis=1)
+            for batch in batches(len(weights))
         ]
-    )
-    coef = np.zeros((features.shape[1], targets.shape[1]))
-    used: slice | Ints = slice(None)
-    if features.shape[1] > _MAX_COLUMNS:
-        used = np.argsort(-(features != 0).sum(axis=0), kind="stable")[:_MAX_COLUMNS]
-    n_effective = effective_size(targets, units[rows])
-    coef[used], penalty, leverage = _ridge(features[:, used], targets, weights, n_effective)
-    linear, fitted = LinearScores(columns, encoder, coef), features @ coef
-    scores = fitted.T if len(rows) == count_rows(X) else linear.scores(X)
-    if leverage is None:
-        return linear, scores, None
-    left_out = scores.copy()
-    if is_clustered(units):  # which the formula for leaving one row out does not allow for
-        fold = make_folds(0 * units, units, _N_FOLDS, rng)
-        for number in range(fold.max() + 1):
-            train, test = fold[rows] != number, np.flatnonzero(fold == number)
-            alpha = penalty * weights[train].sum() / weights.sum()  # to shrink as much
-            ridge = Ridge(alpha).fit(features[train][:, used], targets[train], weights[train])
-            refit = replace(linear, coef=0 * coef)
-            refit.coef[used] = ridge.coef_.reshape(targets.shape[1], -1).T
-            left_out[:, test] = refit.scores(take_rows(X, test))
-    else:
-        residuals = targets - fitted + np.average(fitted, axis=0, weights=weights)
-        left_out[:, rows] -= residuals.T * leverage / (1 - leverage)
-    own = fitted - left_out[:, rows].T
-    optimism, covariance = (weights @ (part * targets).sum(axis=1) for part in (own, fitted))
-    return linear, scores, left_out if optimism > _TOLERATED_OPTIMISM * covariance else None
+        return slopes, weights * np.concatenate(distances)
+
+    def _own_influence(self, leverage: Floats) -> Floats | None:
+        """Return what each row and the others of its unit add to its scores, unless it is little."""
+        rows, targets, weights = self._rows, self._targets, self._weights[self._rows]
+        fitted, own = self.scores[:, rows].T, np.zeros(self.scores.shape)
+        if is_clustered(
+            self._units
+        ):  # which the formula for leaving one row out does not allow for
+            fold = make_folds(0 * self._units, self._units, _N_FOLDS, self._rng)
+            for number in range(fold.max() + 1):
+                train, test = fold[rows] != number, np.flatnonzero(fold == number)
+                alpha = self._penalty * weights[train].sum() / weights.sum()  # to shrink as much
+                ridge = Ridge(alpha).fit(self._features[train], targets[train], weights[train])
+                slopes = ridge.coef_.reshape(targets.shape[1], -1).T
+                own[:, test] = self.scores[:, test] - (self._encode(test) @ slopes).T
+        else:
+            residuals = targets - fitted + np.average(fitted, axis=0, weights=weights)
+            own[:, rows] = residuals.T * leverage / (1 - leverage)
+        optimism, covariance = (
+            weights @ (p * targets).sum(axis=1) for p in (own[:, rows].T, fitted)
+        )
+        return own if optimism > _TOLERATED_OPTIMISM * covariance else None
 
 
-def _ridge(
-    features: Matrix, targets: Floats, weights: Floats, n_effective: float
-) -> tuple[Floats, float, Floats | None]:
-    """Return the slopes for centred targets, the penalty, and the leverages unless negligible."""
-    weighted = features.T * weights
-    squares, sums = weighted @ features, weighted.sum(axis=1)
-    squares = squares.toarray() if sparse.issparse(squares) else squares
-    variances, axes = np.linalg.eigh(squares - np.outer(sums, sums) / weights.sum())
-    penalty = _LEAST_PENALTY
-    most = n_effective / _ROWS_PER_DEGREE_OF_FREEDOM
-    while (freedom := (variances / (variances + penalty)).sum()) > most:
-        penalty *= 2
-    root = axes / np.sqrt(variances + penalty)
-    parts = root.T @ (weighted @ targets)
-    slopes, explained = root @ parts, (parts**2).sum()
-    # Where X says little of the targets, as of a surname's probabilities, even few columns overfit.
-    by_chance = freedom * (weights @ (targets**2).sum(axis=1) - explained) / n_effective
-    if penalty == _LEAST_PENALTY and by_chance <= _NEGLIGIBLE_CHANCE * explained:
-        return slopes, penalty, None
-    centre = sums / weights.sum() @ root
-    batches = gen_batches(len(weights), _BATCH_ROWS)
-    distances = [((features[batch] @ root - centre) ** 2).sum(axis=1) for batch in batches]
-    return slopes, penalty, weights * np.concatenate(distances)
+def _describes_a_crowd(
+    features: Matrix, encoder: FeatureEncoder, task: Task, rows: Ints, proba: Floats
+) -> Mask:
+    """Mark the encoded columns whose slopes say nothing of any one person, or of a few.
+
+    Such a column differs from its usual value for `_CROWD` clusters, or for a quarter of all. A text
+    column in which no value holds two groups may be an id that was not passed as the clusters. Of
+    its values, only those of a twentieth of the rows are read.
+    """
+    data, n_rows = task.groups.data, count_filled(features)
+    n_people, clusters = n_rows, data.clusters[rows]
+    if is_clustered(data.clusters):
+        n_people = count_filled(cluster_sums(abs(features), clusters))
+    is_crowd = n_people >= min(_CROWD, len(np.unique(clusters)) / 4)
+    shown = np.flatnonzero(data.known[rows] if data.known.any() else data.external.given[rows])
+    for levels in encoder.level_blocks():
+        who, level = features[shown][:, levels].nonzero()
+        kinds = np.unique(
+            proba[rows[shown]] @ np.sqrt(2 + np.arange(proba.shape[1])), return_inverse=True
+        )[1]
+        if count_distinct(kinds[who], level).max(initial=0) < 2:
+            is_crowd[levels] &= n_rows[levels] >= len(rows) / 20
+    return is_crowd

@@ -1,11 +1,12 @@
 """The search for a less discriminatory model: accuracy against the gap, on held-out rows."""
 
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from fairlearn_partial._format import Versioned
 from fairlearn_partial._parameters import check_count, check_number
@@ -109,6 +110,7 @@ def fairness_frontier(
     selection_rate: float | None = None,
     test_size: float = 0.3,
     confidence_level: float = 0.95,
+    fit_params: Mapping[str, Any] | None = None,
     **parameters: Any,
 ) -> Frontier:
     """Find the most accurate model at each of a range of gaps, and measure all on held-out rows.
@@ -130,6 +132,8 @@ def fairness_frontier(
         The share of rows, or of clusters, that is held out. They steer no model.
     confidence_level : float, default=0.95
         The level of each interval on its own. No model is certified.
+    fit_params : dict, default=None
+        Further arguments of the learner's `fit`, such as `eval_set`.
     **parameters
         Other parameters of `FairClassifier`, such as `method`, `costs` and `random_state`.
 
@@ -169,16 +173,17 @@ def fairness_frontier(
         control_features=control_features,
         clusters=clusters,
         sample_weight=sample_weight,
+        fit_params=dict(fit_params or {}),
     )
-    assessor, best = train(template, task, goal, test_size, level)
+    assessor, _ = train(template, task, goal, test_size, level)
     solver = assessor.solver
 
     gaps = np.linspace(_TIGHTEST_GAP, max(solver.plain_gap(), _TIGHTEST_GAP), n_points).tolist()
-    answers = solver.path(best, [replace(goal, max_gap=gap) for gap in gaps])
+    answers = solver.path([replace(goal, max_gap=gap) for gap in gaps])
     rows, models = [], []
     for gap, answer in zip(gaps, answers, strict=True):
         if answer.met or gap == gaps[-1]:
-            model = clone(template).set_params(max_gap=gap)._adopt(assessor, answer)
+            model = copy(template).set_params(max_gap=gap)._adopt(assessor, answer)
             models.append(model)
             rows.append(
                 {"max_gap": gap} | _figures(assessor, assessor.decisions(answer), model.gap_)
@@ -202,6 +207,6 @@ def _figures(assessor: Assessor, decisions: Ints, gap: Estimate) -> dict[str, fl
             f"{name}_high": estimate.high,
         }
     selected = np.average(decisions == task.positive_last[-1], weights=task.weights)
-    if np.ptp((table := assessor.solver.goal.cost_table(task)).max(axis=1)) > 0:
+    if np.ptp((table := assessor.solver.costs).max(axis=1)) > 0:
         figures["cost"] = float(np.average(table[task.y, decisions], weights=task.weights))
     return figures | {"selection_rate": selected if task.is_sided else np.nan}

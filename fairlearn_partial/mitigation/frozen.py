@@ -1,40 +1,40 @@
 """Tell whether a fitted model was trained on the rows that it is to be corrected on."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from sklearn.base import clone
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.ensemble import RandomForestClassifier
 
-from fairlearn_partial._estimator_utils import deciders
+from fairlearn_partial._encoding import FeatureEncoder
+from fairlearn_partial._estimator_utils import seeded_clone, split_steps
+from fairlearn_partial._parameters import draw_seed
+from fairlearn_partial._split import hold_out
+from fairlearn_partial._tables import take_rows
 from fairlearn_partial._types import Floats, Ints
-from fairlearn_partial.mitigation.rule import constant_error, decide, squared_errors, to_proba
+from fairlearn_partial.mitigation.directions import guide_features
+from fairlearn_partial.mitigation.scores import (
+    Scorer,
+    constant_error,
+    doubt,
+    squared_errors,
+    to_proba,
+)
+from fairlearn_partial.mitigation.task import Task
 
-_COUNTERS = DecisionTreeClassifier, KNeighborsClassifier
 _MIN_ROWS = 100
 _STANDARD_ERRORS = 3
 _TOLERATED_OPTIMISM = 0.2  # as a share of the model's lead over a constant
 
 
-def check_unseen(
-    model: Any, scores: Floats, y: Ints, fit_copy: Callable[[], tuple[Floats, Ints]]
-) -> None:
-    """Refuse rows on which a model's scores are better than they will be on new rows.
-
-    `fit_copy` fits a copy of the model, and returns its scores and the rows that it was not given.
-    """
-    if len(y) < _MIN_ROWS or not _is_suspect(model, scores, y):
+def check_unseen(scorer: Scorer, scores: Floats, task: Task, rng: np.random.Generator) -> None:
+    """Refuse rows on which a model's scores are better than they will be on new rows."""
+    y = task.y
+    if len(y) < _MIN_ROWS or not _is_suspect(scorer, scores, y):
         return
-    try:
-        of_copy, held_out = fit_copy()
-    except Exception:  # The user's fit may have needed more than X and y.
-        seen = _is_seldom_wrong(scores, y)
-    else:
-        seen = _matches_only_where_fitted(scores, of_copy, y, held_out)
-    if seen:
+    rows, held_out = hold_out(np.arange(len(y)), y, task.units, 0.2, rng)
+    if len(np.unique(y[rows])) < len(task.classes) or not len(held_out):
+        return
+    if _matches_only_where_fitted(
+        scores, _imitate(scorer, task, rows, draw_seed(rng)), y, held_out
+    ):
         raise ValueError(
             "The frozen estimator seems to have been trained on these rows, so a gap met here "
             "would not hold on new ones. Pass rows that it has not seen, or pass it unfrozen. If "
@@ -42,25 +42,27 @@ def check_unseen(
         )
 
 
-def without_early_stopping(model: Any) -> Any:
-    """Return an unfitted copy that boosts for as long as the model did, with no rows to stop on."""
-    copy, fitted = clone(model), deciders(model)[-1]
-    if rounds := getattr(fitted, "best_iteration_", 0) or getattr(fitted, "best_iteration", -1) + 1:
-        last = deciders(copy)[-1]
-        stops = [name for name in last.get_params(deep=False) if name.startswith("early_stopping")]
-        last.set_params(n_estimators=rounds, **dict.fromkeys(stops))
-    return copy
-
-
-def _is_suspect(model: Any, scores: Floats, y: Ints) -> bool:
+def _is_suspect(scorer: Scorer, scores: Floats, y: Ints) -> bool:
     """Return whether a model does better than it expects, as most do on their training rows.
 
-    Some expect just what they find there: trees, neighbours, and the last step of a Pipeline.
+    Some expect just what they find there: those that count rows, such as a tree, and so have few
+    distinct scores, and the last step of a Pipeline.
     """
-    if isinstance(model, Pipeline) or isinstance(deciders(model)[-1], _COUNTERS):
+    if split_steps(scorer.model)[0] or 4 * len(np.unique(scores[0])) < len(y):
         return True
-    expected = 1 - (to_proba(scores) ** 2).sum(axis=0)
-    return _is_positive(expected - squared_errors(scores, y))
+    return _is_positive(doubt(scores) - squared_errors(scores, y))
+
+
+def _imitate(scorer: Scorer, task: Task, rows: Ints, seed: int) -> Floats:
+    """Return the scores of a copy of a model that is fitted to some rows, or else of a forest."""
+    try:
+        copy = seeded_clone(scorer.model, seed)
+        copy.fit(take_rows(task.X, rows), task.classes[task.y[rows]])
+        return Scorer(copy, scorer.response).adapt(task.X)[1]
+    except Exception:  # The user's fit may have needed more than X and y.
+        features = FeatureEncoder().fit_transform(guide_features(scorer.model, task.X))
+        forest = RandomForestClassifier(50, min_samples_leaf=3, random_state=seed)
+        return Scorer(forest.fit(features[rows], task.y[rows]), "probabilities").adapt(features)[1]
 
 
 def _matches_only_where_fitted(scores: Floats, of_copy: Floats, y: Ints, held_out: Ints) -> bool:
@@ -73,11 +75,6 @@ def _matches_only_where_fitted(scores: Floats, of_copy: Floats, y: Ints, held_ou
         and _is_positive(lead)
         and lead.mean() > _TOLERATED_OPTIMISM * (constant_error(y) - errors.mean())
     )
-
-
-def _is_seldom_wrong(scores: Floats, y: Ints) -> bool:
-    wrong, expected = np.mean(decide(scores) != y), 1 - to_proba(scores).max(axis=0).mean()
-    return wrong < min(expected / 3, 0.25 * (1 - np.bincount(y).max() / len(y)))
 
 
 def _is_positive(values: Floats) -> bool:

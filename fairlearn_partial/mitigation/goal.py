@@ -1,18 +1,17 @@
 """What the user asks for, as a problem to solve and as rates to measure."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from itertools import permutations
 from typing import Any
 
 import numpy as np
 
-from fairlearn_partial._statistics import GroupMeans, Notion, Terms
+from fairlearn_partial._statistics import GroupMeans, Notion, compared_pairs
 from fairlearn_partial._types import Floats, Ints, Mask
 from fairlearn_partial.groups.diagnostics import check_two_groups
 from fairlearn_partial.groups.membership import Membership, count_members
-from fairlearn_partial.inference.intervals import GroupEstimates
-from fairlearn_partial.inference.means import GroupMeanEstimator
+from fairlearn_partial.groups.names import place
 from fairlearn_partial.inference.proxy import UNINFORMATIVE, stable_linear_shares
 from fairlearn_partial.mitigation.problem import Block, Problem
 from fairlearn_partial.mitigation.task import Task
@@ -35,9 +34,13 @@ class Goal:
     to_overall : tuple of float, or None
         A Moment's bound between each group and everybody: r and s in ``r * one - other <= s``.
     costs : tuple of float, or None
-        Those of a false positive and a false negative. None leaves them to the class weights.
+        Those of a false positive and a false negative. None leaves them to the learner.
     selection_rate : float or None
         The share of rows that must get the positive class.
+    groups : list or None
+        The groups that are bounded, or None for all.
+    reference : hashable or None
+        The group with which the others are compared, or None to compare every pair.
     """
 
     notion: Notion
@@ -46,6 +49,8 @@ class Goal:
     to_overall: tuple[float, float] | None
     costs: tuple[float, float] | None
     selection_rate: float | None
+    groups: list[Hashable] | None
+    reference: Hashable | None
 
     @property
     def is_symmetric(self) -> bool:
@@ -71,18 +76,25 @@ class Goal:
         n_classes, positive = len(task.classes), task.positive_last[-1]
         return self.notion.comparisons(task.y, task.groups.strata, n_classes, positive)
 
-    def rates(
-        self, task: Task, estimator: GroupMeanEstimator, decisions: Ints
-    ) -> list[list[GroupEstimates]]:
-        """Estimate the true group rates in each comparison; with no known row, in both ways."""
-        cells = task.y * len(task.classes) + decisions
-        terms = [Terms(table.take(cells), rows) for table, rows in self.comparisons(task)]
-        ways = [None] if estimator.has_known else [None, stable_linear_shares]
-        return [[estimator.estimate(t, cells, linear=way) for t in terms] for way in ways]
+    @property
+    def reference_position(self) -> int | None:
+        """The position of the reference group among the `bounded` ones."""
+        return None if self.reference is None else 0
+
+    def bounded(self, names: list[Hashable]) -> list[int]:
+        """Return the positions of the bounded groups among all, with any reference group first."""
+        reference = [] if self.reference is None else [self.reference]
+        positions = list(
+            dict.fromkeys(place(group, names) for group in reference + (self.groups or names))
+        )
+        if self.groups is not None and len(positions) < 2:
+            raise ValueError(f"groups is {self.groups!r}. Pass two or more, or a reference_group.")
+        return positions
 
     def check_size(self, task: Task) -> None:
         """Refuse a goal with too many rates, by what is clear before any model is fitted."""
         data = task.groups.data
+        bounded = self.bounded(data.recorded.names)
         possible = data.recorded.allowed() & (task.weights > 0)[:, None]
         n_members = 1
         if data.external is not None and not data.can_recalibrate:
@@ -90,32 +102,34 @@ class Goal:
             n_members += not data.known.all()  # for the linear estimate
         if task.ensemble and not data.known.all():
             n_members += count_members(task.group_model, data) - 1
-        sizes = [possible[rows].any(axis=0).sum() for _, rows in self.comparisons(task)]
+        sizes = [possible[rows].any(axis=0)[bounded].sum() for _, rows in self.comparisons(task)]
         check_rates([size + (self.to_overall is not None) for size in sizes if size] * n_members)
 
-    def cost_table(self, task: Task) -> Floats:
+    def cost_table(self, task: Task, by_default: Callable[[], Floats]) -> Floats:
         """Return the cost of each label and decision, scaled so that errors average 1."""
-        costs = (
-            task.class_weights if self.costs is None else np.take(self.costs, task.positive_last)
-        )
+        costs = by_default() if self.costs is None else np.take(self.costs, task.positive_last)
         return (1 - np.eye(len(costs))) * (costs / costs.mean())[:, None]
 
     def blocks(self, task: Task, membership: Membership) -> tuple[list[Block], list[list[int]]]:
         """Return the means that the goal concerns, and the positions of each set of group rates.
 
-        Everybody's rate comes last in each set.
+        The first is the error rate. In each set, any reference group's rate comes first, and
+        everybody's comes last if it is needed.
         """
         check_two_groups(membership.groups)
         n_rows = len(task.y)
         everybody = GroupMeans(np.ones((n_rows, 1)), task.weights, np.zeros(n_rows, int), 1)
-        blocks, sets = [Block(everybody, self.cost_table(task))], []
+        blocks, sets = [Block(everybody, 1 - np.eye(len(task.classes)))], []
         if self.selection_rate is not None:
             blocks.append(Block(everybody, _decides(task.positive_last[-1], 2)))
-        position = len(blocks)
+        position, bounded = len(blocks), self.bounded(membership.groups)
         for table, rows in self.comparisons(task):
             if not task.weights[rows].any():
                 continue
             for shares in _readings(membership, task.weights, rows):
+                shares = shares if self.groups is self.reference is None else shares[:, bounded]
+                if self.reference is not None and task.weights * rows @ shares[:, 0] <= 0:
+                    continue
                 if self.to_overall is not None:
                     shares = np.c_[shares, np.ones(n_rows)]
                 blocks.append(Block(GroupMeans(shares, task.weights, rows - 1, 1), table))
@@ -129,18 +143,22 @@ class Goal:
             )
         return blocks, sets
 
+    def pairs(self, rates: list[int]) -> list[list[int]]:
+        """Return the ordered pairs of group rates that are compared, in one set of `blocks`."""
+        groups = np.array(rates if self.to_overall is None else rates[:-1], dtype=int)
+        return groups[np.argwhere(compared_pairs(len(groups), self.reference_position))].tolist()
+
     def problem(self, y: Ints, blocks: list[Block], sets: list[list[int]]) -> Problem:
         """Return the problem that holds some `blocks` within the bounds."""
         rows: list[Any] = []  # each stands for factor * means[a] - means[b] <= bound
         for groups in sets:
             if self.to_overall is not None:
-                *groups, overall = groups
-                pairs = [pair for k in groups for pair in permutations([k, overall])]
+                pairs = [pair for k in groups[:-1] for pair in permutations([k, groups[-1]])]
                 rows += [(*pair, *self.to_overall) for pair in pairs]
             if self.max_gap is not None:
-                rows += [(*pair, 1.0, self.max_gap) for pair in permutations(groups, 2)]
+                rows += [(*pair, 1.0, self.max_gap) for pair in self.pairs(groups)]
             if self.min_ratio is not None:
-                rows += [(*pair, self.min_ratio, 0.0) for pair in permutations(groups, 2)]
+                rows += [(*pair, self.min_ratio, 0.0) for pair in self.pairs(groups)]
         unit = np.eye(sets[-1][-1] + 1)
         limits = [factor * unit[a] - unit[b] for a, b, factor, _ in rows]
         bounds = [bound for *_, bound in rows]

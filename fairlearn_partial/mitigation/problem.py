@@ -62,11 +62,7 @@ class Problem:
             for unit in np.eye(len(block.filled)):
                 yield block.shares(unit), block.table
 
-    def savings(self, multipliers: Floats) -> Floats:
-        """Return what deciding 1 rather than 0 in each row takes off the Lagrangian."""
-        on_means = np.r_[1, (multipliers @ self.limits)[1:]]
-        parts = np.split(on_means, np.cumsum([len(block.filled) for block in self.blocks[:-1]]))
-        savings = np.zeros(len(self.y))
-        for block, part in zip(self.blocks, parts, strict=True):
-            savings += block.shares(part) * (block.table[:, 0] - block.table[:, 1])[self.y]
-        return savings
+    @property
+    def constant_cost(self) -> float:
+        """The cost of giving everybody the same decision, at its lowest."""
+        return min(self.means(np.full(len(self.y), c))[0] for c in range(len(self.blocks[0].table)))

@@ -1,83 +1,125 @@
-"""What a fitted FairClassifier computes: a linear rule on its learners' scores and on X."""
+"""What a fitted FairClassifier computes: a weighted sum of its learners' scores."""
 
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils import gen_batches
 
-from fairlearn_partial._estimator_utils import class_proba
-from fairlearn_partial._types import Floats, Ints
-from fairlearn_partial.mitigation.directions import LinearScores
+from fairlearn_partial._encoding import FeatureEncoder
+from fairlearn_partial._estimator_utils import deciders, is_linear, transform
+from fairlearn_partial._tables import column_labels, count_rows, take_columns, take_rows
+from fairlearn_partial._types import Floats, Ints, Matrix
+from fairlearn_partial.mitigation.scores import Scorer
 
-_SMOOTHING = 1e-3  # keeps the log odds finite, and keeps their order
+_BATCH_ROWS = 10_000
 
 
-@dataclass
+@dataclass(frozen=True)
+class Correction:
+    """Linear functions of the encoded features. Only post-processing keeps one.
+
+    Attributes
+    ----------
+    steps : list of transformers
+        Turn X into a table, if it is none.
+    columns : ndarray or None
+        The positions of the columns that are read, or None for all.
+    labels : list or None
+        Their labels, by which they are found in a frame that lacks some of the others.
+    encoder : FeatureEncoder
+        Encodes those columns.
+    coef : ndarray of shape (n_encoded, n_functions)
+        The slopes.
+    """
+
+    steps: list[Any]
+    columns: Ints | None
+    labels: list[Any] | None
+    encoder: FeatureEncoder
+    coef: Floats
+
+    def positions(self, table: Any) -> Ints | None:
+        """Return `columns` as they stand in a table."""
+        position = {label: j for j, label in enumerate(column_labels(table))}
+        if self.labels is None or not position.keys() >= set(self.labels):
+            return self.columns
+        return np.array([position[label] for label in self.labels])
+
+    def encode(self, X: Any) -> Matrix:
+        """Return the encoded features."""
+        table = transform(self.steps, X)
+        return self.encoder.transform(take_columns(table, self.positions(table)))
+
+    def __call__(self, X: Any) -> Floats:
+        """Return the functions' values, of shape (n_functions, n_rows)."""
+        if count_rows(X) <= _BATCH_ROWS:
+            return (self.encode(X) @ self.coef).T
+        batches = gen_batches(count_rows(X), _BATCH_ROWS)
+        return np.hstack([self(take_rows(X, np.r_[batch])) for batch in batches])
+
+
+@dataclass(frozen=True)
 class Rule:
     """Gives each class but the first a margin over the first. The largest margin wins.
 
     Attributes
     ----------
-    steps : list of transformers
-        A Pipeline's first steps, which all the learners share.
-    learners : list of classifiers
-        Fitted copies of the learner.
-    coef : ndarray of shape (n_classes - 1, n_learners * (n_classes - 1))
-        The weights of their log odds.
-    correction : LinearScores or None
-        Adds a linear function of the features.
-    intercept : ndarray of shape (n_classes - 1, 1)
+    scorers : list of Scorer
+        Fits of the learner, which take X as the user gives it.
+    weights : list of ndarray of shape (n_margins, n_classes - 1)
+        The weights of each one's scores.
+    intercept : ndarray of shape (n_margins, 1)
         Adds a constant.
+    correction : Correction or None
+        Adds a linear function of the features.
     """
 
-    steps: list[Any]
-    learners: list[Any]
-    coef: Floats
-    correction: LinearScores | None
+    scorers: list[Scorer]
+    weights: list[Floats]
     intercept: Floats
+    correction: Correction | None = None
+
+    @classmethod
+    def of(cls, scorer: Scorer, n_margins: int) -> "Rule":
+        """Return the rule that gives one learner's scores."""
+        return cls([scorer], [np.eye(n_margins)], np.zeros((n_margins, 1)))
+
+    @classmethod
+    def blend(cls, rules: list["Rule"], coef: Floats) -> "Rule":
+        """Return a weighted sum of rules' margins. The last column of `coef` is the intercept."""
+        *blocks, intercept = np.hsplit(coef, np.cumsum([len(rule.intercept) for rule in rules]))
+        weights: dict[Scorer, Any] = {}
+        correction = None
+        for rule, block in zip(rules, blocks, strict=True):
+            intercept = intercept + block @ rule.intercept
+            for scorer, weight in zip(rule.scorers, rule.weights, strict=True):
+                weights[scorer] = weights.get(scorer, 0) + block @ weight
+            if rule.correction is not None and block.any():
+                earlier = 0 if correction is None else correction.coef
+                correction = replace(rule.correction, coef=earlier + rule.correction.coef @ block.T)
+        used = [scorer for scorer in weights if weights[scorer].any()] or [*weights][:1]
+        return cls(used, [weights[scorer] for scorer in used], intercept, correction)
 
     def margins(self, X: Any) -> Floats:
-        """Return the margins, of shape (n_classes - 1, n_rows)."""
-        X = transform(self.steps, X)
-        margins = self.coef @ np.concatenate([log_odds(model, X) for model in self.learners])
-        if self.correction is not None:
-            margins += self.correction.scores(X)
-        return margins + self.intercept
+        """Return the margins, of shape (n_margins, n_rows)."""
+        margins = self.intercept if self.correction is None else self.intercept + self.correction(X)
+        for scorer, weight in zip(self.scorers, self.weights, strict=True):
+            margins = margins + weight @ scorer(X)
+        return margins
 
-
-def transform(steps: list[Any], X: Any) -> Any:
-    """Pass X through fitted transformers."""
-    for step in steps:
-        X = step.transform(X)
-    return X
-
-
-def log_odds(model: Any, X: Any) -> Floats:
-    """Return a classifier's log odds against its first class, of shape (n_classes - 1, n_rows)."""
-    logs = np.log(np.add(class_proba(model, X).T, _SMOOTHING, dtype=float, order="C"))
-    return logs[1:] - logs[0]
-
-
-def decide(margins: Floats) -> Ints:
-    """Return the position of each row's winning class."""
-    if len(margins) == 1:
-        return (margins[0] > 0).astype(int)
-    return np.where(margins.max(axis=0) > 0, margins.argmax(axis=0) + 1, 0)
-
-
-def to_proba(margins: Floats) -> Floats:
-    """Return the softmax of the margins, of shape (n_classes, n_rows)."""
-    logits = np.vstack([np.zeros(margins.shape[1]), margins])
-    odds = np.exp(logits - logits.max(axis=0))
-    return odds / odds.sum(axis=0)
-
-
-def constant_error(y: Ints, weights: Floats | None = None) -> float:
-    """Return the mean of `squared_errors` for the best constant."""
-    totals = np.bincount(y, weights)
-    return 1 - totals @ totals / totals.sum() ** 2
-
-
-def squared_errors(margins: Floats, y: Ints) -> Floats:
-    """Return each row's squared error in probability, summed over the classes."""
-    return ((to_proba(margins) - np.eye(len(margins) + 1)[:, y]) ** 2).sum(axis=0)
+    def folded(self, X: Any) -> "Rule":
+        """Return one linear learner in place of several, if it gives some rows the same margins."""
+        if len(self.scorers) == 1 or not all(is_linear(scorer.model) for scorer in self.scorers):
+            return self
+        first, total = deepcopy(self.scorers[0]), sum(self.weights)
+        lasts = [deciders(scorer.model)[-1] for scorer in self.scorers]
+        if len({np.shape(last.coef_) for last in lasts}) > 1:
+            return self
+        for name in "coef_", "intercept_":
+            values = np.array([getattr(last, name) for last in lasts])
+            mean = np.average(values, axis=0, weights=np.ravel(self.weights))
+            setattr(deciders(first.model)[-1], name, mean.astype(values.dtype))
+        folded = replace(self, scorers=[first], weights=[total])
+        return folded if np.allclose(folded.margins(X), self.margins(X), 1e-4, 1e-4) else self

@@ -1,11 +1,11 @@
 """Find the linear rule on a few scores whose decisions solve a problem.
 
 Decisions are steps, so the search descends on a blurred copy of the problem. It then checks the
-real decisions on all rows, and moves the blurred bounds by the difference.
+real decisions on all rows, and moves the blurred bounds by the difference. Where that does not
+settle, it tries rules nearby at random, each at its best cut-off.
 """
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from scipy.optimize import nnls
@@ -13,15 +13,17 @@ from scipy.optimize import nnls
 from fairlearn_partial._types import Floats
 from fairlearn_partial.mitigation.blurring import Blurred, Sample
 from fairlearn_partial.mitigation.problem import Problem
-from fairlearn_partial.mitigation.rule import decide
+from fairlearn_partial.mitigation.rounding import Cuts
+from fairlearn_partial.mitigation.scores import decide
 
-_BLUR, _FIRST_BLUR = 0.07, 0.3  # in standard deviations of the margin
-_N_ROUNDS = 12
-_N_STEPS = 15
+_WIDE_BLUR, _BLUR = 0.15, 0.07  # in standard deviations of the margin
+_N_STEPS, _N_ROUNDS, _N_TRIALS = 30, 7, 80
 _LONGEST_STEP = 0.2
 _PRICE_OF_EXCESS = 5.0
+_FIRMNESS = 30.0  # of the limits on signs, beside those on rates
 _TOLERANCE = 3e-5
-_CAUTION = 16.0
+_OUT_OF_REACH = 0.02  # the excess that no settling will remove
+_WASTE = 0.005  # the cost above the blurred problem's that is worth further trials
 _NEARLY_CONSTANT = 0.01
 
 
@@ -35,132 +37,143 @@ class Solution:
         The weights of the scores in each margin, then the intercept.
     means : ndarray
         The problem's means under the rule's decisions.
-    multipliers : ndarray
-        What loosening each bound would save.
     met : bool
         Whether the decisions are within the bounds.
+    excess : float
+        How far they are beyond the bound that they miss most.
     """
 
     coef: Floats
     means: Floats
-    multipliers: Floats
     met: bool
+    excess: float = 0
 
-
-def _caution(multipliers: Floats, n_rows: int) -> float:
-    """Return the price of the rates' variance.
-
-    Where the bounds cost much, many rules are level within sampling error. This price breaks the
-    tie in favour of those whose rates will move least on new rows.
-    """
-    return _CAUTION * min(multipliers.sum(), 0.5) / n_rows**0.5
-
-
-def _loss(means: Floats, caution: float) -> float:
-    return means[0] + caution * means[1:] @ (1 - means[1:]) / (len(means) - 1)
-
-
-def choose(solutions: list[Solution], n_rows: int, handicaps: Floats | float = 0) -> int:
-    """Return the position of the best solution, judging all by the first one's multipliers."""
-    caution = _caution(solutions[0].multipliers, n_rows)
-    losses = [_loss(solution.means, caution) + (not solution.met) for solution in solutions]
-    return int(np.argmin(np.add(losses, handicaps)))
+    @property
+    def loss(self) -> float:
+        """The cost, or far more if a bound is missed. Solutions are ranked by it."""
+        return self.means[0] + (not self.met) * (10 + _PRICE_OF_EXCESS * self.excess)
 
 
 class Search:
-    """Searches the rules on some scores, of shape (n_scores, n_rows)."""
+    """Searches the rules on some scores, of shape (n_scores, n_rows).
 
-    def __init__(self, problem: Problem, sample: Sample, scores: Floats) -> None:
-        self._problem, self._scores, self._blurred = problem, scores, Blurred(sample, scores)
+    With two classes, the first `n_signed` scores get no negative weight.
+    """
+
+    def __init__(self, problem: Problem, sample: Sample, scores: Floats, n_signed: int) -> None:
+        self._problem, self._scores, n_margins = problem, scores, sample.gains.shape[1]
+        self._blurred = Blurred(sample, scores, n_signed if n_margins == 1 else 0)
         # A small group's rate moves in steps of one row, and may step over the whole of a bound.
         self._one_row = (abs(problem.limits) * sample.steps).max(axis=1)
         # The rule that gives everybody each class in turn.
-        favour = np.vstack([-np.ones(sample.gains.shape[1]), np.eye(sample.gains.shape[1])])
+        favour = np.vstack([-np.ones(n_margins), np.eye(n_margins)])
         self._constants = favour[:, :, None] * np.eye(len(scores) + 1)[-1]
         self._cheapest = self._constants[np.r_[0, sample.gains[0].sum(axis=1)].argmin()]
 
-    def run(self, start: Floats) -> Solution:
-        """Return the best rule found from `start`, with margins as widely spread as its own."""
-        point = self._blurred.point(start)
-        scale = self._blurred.spread(point)
-        if scale < 1e-6:  # a constant has no slope to follow
-            return self._judge(start, np.zeros(len(self._problem.bounds)))
-        best = self._settle(point / scale, scale)
-        constant = self._judge(self._cheapest, best.multipliers)
-        if not best.met or best.means[0] > constant.means[0] - _NEARLY_CONSTANT:
+    def sketch(self, start: Floats, *, is_near: bool = False) -> tuple[Floats, float]:
+        """Return a rule that solves the blurred problem, and about what meeting the bounds costs."""
+        blurred, bounds, sketches = self._blurred, self._problem.bounds, []
+        point, constant = blurred.point(start), self._judge(self._cheapest)
+        scale = blurred.spread(point)
+        for lean in (0, 1.5) if scale > 1e-6 else ():
+            begin = point / scale + lean * blurred.point(self._cheapest)
+            if not is_near:
+                begin = self._descend(begin, bounds, _WIDE_BLUR)[0]
+            end, means, multipliers = self._descend(begin, bounds, _BLUR)
+            real = self._judge(scale * blurred.coef(end))
+            cost = real.means[0] + multipliers @ self._problem.limits @ (real.means - means)
+            sketches.append((real.coef, cost + self._merit(means, bounds) - means[0]))
             # Near a constant, there is a local optimum for each class that may prevail.
-            other = self._settle(point / scale + 1.5 * self._blurred.point(self._cheapest), scale)
-            best = (best, other)[choose([best, other], len(self._problem.y))]
-        if constant.met and (not best.met or constant.means[0] <= best.means[0]):
-            return constant
-        return best
+            if is_near or not constant.met or sketches[0][1] < constant.means[0] - _NEARLY_CONSTANT:
+                break
+        return min(sketches, key=lambda sketch: sketch[1], default=(start, np.inf))
 
-    def _settle(self, point: Floats, scale: float) -> Solution:
-        """Return the best rule near a point, by its real decisions."""
-        problem, blurred, found = self._problem, self._blurred, []
+    def run(self, start: Floats, *, is_near: bool = False) -> Solution:
+        """Return the best rule found from `start`, with margins as widely spread as its own."""
+        if not is_near:
+            start = self.sketch(start)[0]
+        point, found = self._blurred.point(start), [self._judge(self._cheapest), self._judge(start)]
+        if (scale := self._blurred.spread(point)) > 1e-6:  # a constant has no slope to follow
+            found += self._settle(point / scale, scale)
+        return min(found, key=lambda solution: solution.loss)
+
+    def _settle(self, point: Floats, scale: float) -> list[Solution]:
+        """Return rules near a point whose real decisions are meant to meet the bounds."""
+        problem, bounds, found = self._problem, self._problem.bounds, []
+        begin = point
         # Each round aims further inside the bounds, but must leave some room between them.
-        inside = np.where(problem.bounds == 0, 0.02, 0.0015)
-        inside = np.where(problem.limits.sum(axis=1) == 0, 0.8 * problem.bounds, inside)
-        bounds = problem.bounds
-        # A wide blur has a slope even where the scores take few values.
-        point, _, multipliers = self._descend(point, bounds, np.zeros(len(bounds)), _FIRST_BLUR)
+        inside = np.where(bounds == 0, 0.02, 0.0015)
+        inside = np.where(problem.limits.sum(axis=1) == 0, 0.8 * bounds, inside)
         for attempt in range(_N_ROUNDS):
-            point, means, multipliers = self._descend(point, bounds, multipliers, _BLUR)
-            found.append(last := self._judge(scale * blurred.coef(point), multipliers))
+            point, means, multipliers = self._descend(point, bounds, _BLUR)
+            found.append(last := self._judge(scale * self._blurred.coef(point)))
+            if attempt == 0:
+                starts, least = [begin, point], means[0]
+                if (problem.excess(means) - self._one_row).max() > _OUT_OF_REACH:
+                    return found
             wasted = -problem.excess(last.means) @ multipliers
             if last.met and attempt > 0 and (wasted < 2e-4 or attempt > 3):
                 break
             margin = np.minimum((1e-4 + self._one_row / 6) * 1.4**attempt, inside)
             bounds = problem.bounds - problem.limits @ (last.means - means) - margin
+        if min(solution.loss for solution in found) > max(least, found[0].means[0]) + _WASTE:
+            found += self._try_nearby(starts, scale)
         if not any(solution.met for solution in found):
-            found = self._rescue(found, scale)
-        return found[::-1][choose(found[::-1], len(problem.y))]
+            found = [self._judge(solution.coef, self._one_row) for solution in found]
+        return found
 
-    def _descend(
-        self, point: Floats, bounds: Floats, multipliers: Floats, blur: float
-    ) -> tuple[Floats, Floats, Floats]:
+    def _try_nearby(self, starts: list[Floats], scale: float) -> list[Solution]:
+        """Walk at random by the real decisions. Return the best rule, and the best within bounds."""
+        problem, blurred, rng = self._problem, self._blurred, np.random.default_rng(0)
+        coef = blurred.coef(point := starts[-1])
+        cuts = Cuts(problem, self._scores, coef[:, :-1] @ self._scores + coef[:, -1:])
+        best = [(np.inf, coef), (np.inf, coef)]
+        for trial in range(_N_TRIALS):
+            step = 10 ** rng.uniform(-2.3, -0.5) * rng.normal(size=len(point)) / np.sqrt(len(point))
+            is_start = trial < len(starts)
+            coef = blurred.coef(
+                starts[trial] if is_start else blurred.point(best[trial % 2][1]) + step
+            )
+            favoured = trial // 2 % len(self._constants)
+            amounts, means = cuts.scan(coef, favoured)
+            excess = (problem.limits @ means - problem.bounds[:, None]).max(axis=0, initial=0)
+            for i, price in enumerate([_PRICE_OF_EXCESS, 1e9]):
+                if (merits := means[0] + price * excess).min() < best[i][0]:
+                    moved = coef + amounts[merits.argmin()] * self._constants[favoured]
+                    best[i] = merits.min(), moved
+        return [self._judge(scale * coef) for _, coef in best]
+
+    def _descend(self, point: Floats, bounds: Floats, blur: float) -> tuple[Floats, Floats, Floats]:
         """Solve the blurred problem, and return the point, its means and its multipliers.
 
         The steps are short, as a long one can land on a constant rule, where no slope leads back.
         """
-        blurred, limits, n_rows = self._blurred, self._problem.limits, len(self._problem.y)
-
-        def merit(means: Floats, caution: float) -> float:
-            excess = (limits @ means - bounds).max(initial=0)
-            return _loss(means, caution) + _PRICE_OF_EXCESS * excess
-
-        (means, slopes), damping = blurred.at(point, blur), 0.3
+        blurred, limits = self._blurred, self._problem.limits
+        (means, slopes), damping, signs = blurred.at(point, blur), 0.3, _FIRMNESS * blurred.signs
         for _ in range(_N_STEPS):
-            caution = _caution(multipliers, n_rows)
-            gradient = slopes[0] + caution * (1 - 2 * means[1:]) @ slopes[1:] / (len(means) - 1)
-            step, multipliers = _damped_step(
-                gradient, limits @ slopes, bounds - limits @ means, damping
-            )
+            room = np.r_[bounds - limits @ means, signs @ point]
+            step, prices = _damped_step(slopes[0], np.r_[limits @ slopes, -signs], room, damping)
             trial = point + step / max(np.linalg.norm(step) / _LONGEST_STEP, 1)
             trial /= blurred.spread(trial)
             there = blurred.at(trial, blur)
-            gain = merit(means, caution) - merit(there[0], caution)
+            # A price far above the multipliers would refuse every step along a curved bound.
+            price = min(1.5 * prices[: len(bounds)].sum() + 0.01, _PRICE_OF_EXCESS)
+            gain = self._merit(means, bounds, price) - self._merit(there[0], bounds, price)
             if gain > 0:
                 point, (means, slopes) = trial, there
             damping = max(damping / 2, 0.03) if gain > 0 else damping * 4
             if abs(gain) < _TOLERANCE or damping > 100:
                 break
-        return point, means, multipliers
+        return point, means, prices[: len(bounds)]
 
-    def _judge(self, coef: Floats, multipliers: Floats, slack: Floats | float = 0) -> Solution:
+    def _merit(self, means: Floats, bounds: Floats, price: float = _PRICE_OF_EXCESS) -> float:
+        return means[0] + price * (self._problem.limits @ means - bounds).max(initial=0)
+
+    def _judge(self, coef: Floats, slack: Floats | float = 0) -> Solution:
         """Return a rule with the means of its real decisions."""
         means = self._problem.means(decide(coef[:, :-1] @ self._scores + coef[:, -1:]))
-        return Solution(coef, means, multipliers, self._problem.is_met(means, slack))
-
-    def _rescue(self, misses: list[Solution], scale: float) -> list[Solution]:
-        """Return the closest miss if it is out by a row at most, or else it at other cut-offs."""
-        closest = min(misses, key=lambda s: (self._problem.excess(s.means) - self._one_row).max())
-        if self._problem.is_met(closest.means, self._one_row):
-            return [self._judge(closest.coef, closest.multipliers, self._one_row)]
-        return [
-            self._judge(closest.coef + scale * distance * way, closest.multipliers, self._one_row)
-            for distance, way in product(np.geomspace(0.005, 10, 30), self._constants)
-        ]
+        excess = self._problem.excess(means).max(initial=0)
+        return Solution(coef, means, self._problem.is_met(means, slack), excess)
 
 
 def _damped_step(

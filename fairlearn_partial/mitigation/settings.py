@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+from pandas.api.types import is_list_like
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
-from fairlearn_partial._estimator_utils import check_classifier, deciders
+from fairlearn_partial._estimator_utils import check_classifier, deciders, unwrap
 from fairlearn_partial._inputs import check_aligned
 from fairlearn_partial._labels import MAX_CLASSES, find_positive_of_two, read_classes
 from fairlearn_partial._parameters import check_choice, check_number, preview
@@ -18,8 +20,6 @@ from fairlearn_partial.constraints.objective import read_costs
 from fairlearn_partial.constraints.parity import SoftParity
 from fairlearn_partial.groups.reading import make_group_model, read_group_table
 from fairlearn_partial.groups.sensitive import read_strata
-from fairlearn_partial.mitigation.anatomy import has_fixed_splits
-from fairlearn_partial.mitigation.class_weights import hides_costs, read_class_weights
 from fairlearn_partial.mitigation.goal import Goal
 from fairlearn_partial.mitigation.task import Task
 
@@ -47,7 +47,12 @@ def read_goal(model: Any) -> Goal:
     if max_gap is None and min_ratio is None and to_overall is None:
         max_gap = _DEFAULT_GAP
     costs = None if (given := _shared(model, "costs")) is None else read_costs(given)
-    return Goal(notion, max_gap, min_ratio, to_overall, costs, selection_rate)
+    if model.groups is not None and not (is_list_like(model.groups) and len(model.groups)):
+        raise ValueError(f"groups is {model.groups!r}. Pass a list of the groups' names.")
+    groups = None if model.groups is None else list(model.groups)
+    return Goal(
+        notion, max_gap, min_ratio, to_overall, costs, selection_rate, groups, model.reference_group
+    )
 
 
 def read_confidence(model: Any, goal: Goal) -> float | None:
@@ -74,12 +79,21 @@ def read_folds(model: Any) -> int | None:
 
 
 def read_task(
-    model: Any, goal: Goal, X: Any, y: Any, *, control_features: Any, **rows: Any
+    model: Any,
+    goal: Goal,
+    X: Any,
+    y: Any,
+    *,
+    control_features: Any,
+    fit_params: dict[str, Any],
+    **rows: Any,
 ) -> Task:
     """Return the rows that a FairClassifier is given. `rows` go to `read_group_table`."""
-    _check_learner(model, goal)
-    check_aligned(X=X, y=y, control_features=control_features, **rows)
+    _check_learner(model)
+    check_aligned(X=X, y=y, control_features=control_features, **rows, **fit_params)
     frozen = isinstance(model.estimator, FrozenEstimator)
+    if frozen and fit_params:
+        raise ValueError(f"estimator is frozen, so it cannot be given {preview([*fit_params])}.")
     [X] = indexable(X)
     n_rows = count_rows(X)
     classes, y = read_classes(y, n_rows)
@@ -98,13 +112,14 @@ def read_task(
     totals = np.bincount(y, groups.data.weights, len(classes)).astype(float)
     if not frozen and not totals.all():
         raise ValueError("sample_weight is zero in all rows of a class. Drop them, or weight them.")
+    prefix = unwrap(model.estimator)[-1][0]
     return Task(
         X=X,
         y=y,
         classes=classes,
         positive_last=np.array([1, 0]) if positive == 0 else np.arange(len(classes)),
         is_sided=positive is not None,
-        class_weights=read_class_weights(model.estimator, classes, totals),
+        fit_params={(name if "__" in name else prefix + name): v for name, v in fit_params.items()},
         groups=groups,
         group_model=group_model,
         group_columns=group_columns,
@@ -112,15 +127,12 @@ def read_task(
     )
 
 
-def _check_learner(model: Any, goal: Goal) -> None:
-    check_classifier(model.estimator, "estimator")
+def _check_learner(model: Any) -> None:
     check_choice(model.method, "method", ("reduction", "postprocess"))
     learner = model.estimator
-    if hides_costs(learner) and goal.costs is None and goal.selection_rate is None:
-        raise ValueError(
-            "estimator sets its own cut-off or tunes its class weights, which the search for fair "
-            "decisions would undo. Pass costs, as in {'fp': 1, 'fn': 3}, or selection_rate."
-        )
+    check_classifier(
+        learner.estimator if isinstance(learner, FrozenEstimator) else learner, "estimator"
+    )
     if isinstance(learner, FrozenEstimator):
         check_is_fitted(learner.estimator)
         if model.method == "reduction":
@@ -133,7 +145,11 @@ def _check_learner(model: Any, goal: Goal) -> None:
             "Only the last step of estimator is frozen. Wrap the whole fitted model in "
             "FrozenEstimator, and pass method='postprocess'."
         )
-    if has_fixed_splits(learner) and model.n_folds is not None:
+    splits = [getattr(part, "cv", None) for part in deciders(learner)]
+    if (
+        any(isinstance(cv, list | tuple | PredefinedSplit) for cv in splits)
+        and model.n_folds is not None
+    ):
         raise ValueError(
             "estimator has a cv that lists rows, but it is also fitted on parts of X. Pass a "
             "number or a splitter as its cv."

@@ -1,87 +1,79 @@
-"""Reach a goal with few fits of the learner."""
+"""Reach a goal by one of the two methods, with few fits of the learner."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
-from fairlearn_partial._statistics import gap
-from fairlearn_partial._tables import is_documents
-from fairlearn_partial._types import Floats, Ints
-from fairlearn_partial.mitigation.anatomy import heeded_columns
+from fairlearn_partial._estimator_utils import is_linear
+from fairlearn_partial._types import Floats
+from fairlearn_partial.groups.membership import Membership
+from fairlearn_partial.mitigation.blending import Answer, Blender, Guide, Part, nearness, regress
 from fairlearn_partial.mitigation.blurring import Sample
-from fairlearn_partial.mitigation.directions import LinearScores, fit_directions
+from fairlearn_partial.mitigation.calibration import calibrate, implied_costs
+from fairlearn_partial.mitigation.correcting import Correcting
+from fairlearn_partial.mitigation.directions import Directions, guide_features
 from fairlearn_partial.mitigation.goal import Goal
-from fairlearn_partial.mitigation.learner import N_LEARNER_FOLDS, Fit, Learner
-from fairlearn_partial.mitigation.problem import Block, Problem
-from fairlearn_partial.mitigation.rule import Rule, decide, log_odds, to_proba, transform
-from fairlearn_partial.mitigation.search import Search, Solution, choose
+from fairlearn_partial.mitigation.learner import Learner
+from fairlearn_partial.mitigation.problem import Block
+from fairlearn_partial.mitigation.refitting import refit
+from fairlearn_partial.mitigation.rule import Rule
+from fairlearn_partial.mitigation.scores import decide
+from fairlearn_partial.mitigation.search import Solution
 from fairlearn_partial.mitigation.task import Task
 
-_MAX_FITS = 4  # no refit starts after this many; folds count
-_WORTH_A_LEARNER = 0.001
-_WORTH_A_REFIT = 0.005
-_FEW_SCORES = 20
-
-
-@dataclass(frozen=True)
-class Answer:
-    """A solution, and the fits whose scores come first in its rule, before the directions."""
-
-    fits: list[Fit]
-    solution: Solution
-
-    @property
-    def met(self) -> bool:
-        """Whether its decisions are within the bounds."""
-        return self.solution.met
-
-    def decisions(self, scores: list[Floats], directions: Floats) -> Ints:
-        """Return the decisions for rows with these scores from each fit."""
-        coef = self.solution.coef
-        return decide(coef[:, :-1] @ np.vstack([*scores, directions]) + coef[:, -1:])
+# The plain fit can dilute an overshot guide back to itself only if that is linear in its scores.
+_OVERSHOOT, _CURVED_OVERSHOOT = 2.0, 1.25
+_WORTH_A_CURVE = 0.004
+_ROWS_FOR_TREES = 10_000  # below which a linear learner gains nothing by them
 
 
 class Solver:
-    """Holds the fits of a learner on one task, and finds rules on their scores."""
+    """Holds the fits of a learner on one task, and finds rules on their scores.
+
+    Attributes
+    ----------
+    costs : ndarray of shape (n_classes, n_classes)
+        The cost of each label and decision.
+    directions : Directions or None
+        What has steered the answers, if anything has.
+    regressed : list of int
+        The positions of the groups that have directions.
+    """
 
     def __init__(
         self,
         learner: Learner,
         task: Task,
-        proba: Floats,
+        membership: Membership,
         goal: Goal,
         blocks: list[Block],
         sets: list[list[int]],
     ) -> None:
-        self.learner, self.task, self.goal = learner, task, goal
-        self._blocks, self._sets = blocks, sets
-        self._problem = goal.problem(task.y, blocks, sets)
+        self.learner, self.task, self.goal, self._proba = learner, task, goal, membership.proba
+        self.directions: Directions | None = None
+        # The shares of all groups sum to one, so one of them would add no direction.
+        bounded = sorted(goal.bounded(membership.groups))
+        self.regressed = bounded[len(bounded) == len(membership.groups) :]
+
+        scorer, scores = learner.fit_plain()
+        self._parts = [Part(Rule.of(scorer, len(scores)), scores)]
+        self._slope, self._intercepts = calibrate(scores, task.y, task.weights)
+        by_default = partial(
+            implied_costs, scores - learner.cutoff, self._slope, task.y, task.weights
+        )
+        self.costs = goal.cost_table(task, by_default)
+        self._blocks, self._sets = [replace(blocks[0], table=self.costs), *blocks[1:]], sets
+        self._problem = goal.problem(task.y, self._blocks, sets)
         self._sample = Sample(self._problem, learner.rng)
-        wary = learner.n_folds != 0
-        self.plain = learner.fit(task.y, task.learning_weights)
 
-        self.linear: LinearScores | None = None
-        self.directions: Floats = np.empty((0, len(task.y)))
-        columns = heeded_columns(self.plain.model, learner.X)
-        if not is_documents(learner.X) and (columns is None or len(columns)):
-            by_label = goal.notion.is_by_label or not goal.notion.is_about_selection
-            events = task.groups.strata * len(task.classes) + by_label * task.y
-            # The rows that a correction can move are those near the boundary.
-            doubt = 1.04 - (to_proba(self.plain.scores) ** 2).sum(axis=0)
-            if goal.selection_rate is not None and len(np.unique(self.plain.scores)) < _FEW_SCORES:
-                proba = np.c_[proba, task.y]  # a direction that breaks their ties
-            self.linear, self.directions, left_out = fit_directions(
-                learner.X, columns, proba, events, task.weights * doubt, task.units, learner.rng
-            )
-            if wary and left_out is not None:  # a refit learns the groups from as few rows
-                self.directions, learner.n_folds = left_out, learner.n_folds or N_LEARNER_FOLDS
-
-    def score_new_rows(self, X: Any) -> Floats:
-        """Return the plain fit's scores and the directions', for rows as the user gives them."""
-        X = transform(self.learner.steps, X)
-        scores = log_odds(self.plain.model, X)
-        return scores if self.linear is None else np.vstack([scores, self.linear.scores(X)])
+    @property
+    def plain(self) -> Part:
+        """The learner's fit to the true labels."""
+        return self._parts[0]
 
     def cutoffs(self, selection_rates: Floats) -> Floats:
         """Return the plain fit's scores at which the positive class is nearest to these shares."""
@@ -97,98 +89,118 @@ class Solver:
         return cuts, np.r_[0, np.bincount(ranks, values).cumsum()]
 
     def unconstrained(self) -> Answer:
-        """Return the plain fit, with its cut-off where the costs or the selection rate put it."""
-        scores, task = self.plain.scores, self.task
-        coef = np.eye(len(scores), len(scores) + len(self.directions) + 1)
+        """Return the plain fit, at its own cut-off or that of the costs or the selection rate."""
+        scores, task, cut = self.plain.scores, self.task, self.learner.cutoff
         if self.goal.selection_rate is not None:
-            coef[0, -1] = -self.cutoffs(np.array([self.goal.selection_rate]))[0]
+            cut = self.cutoffs(np.array([self.goal.selection_rate]))[0]
         elif self.goal.costs is not None:  # by the rows, since the scores need not be calibrated
-            table = self.goal.cost_table(task)
-            cuts, cost = self._cuts(task.weights * (table[:, 0] - table[:, 1])[task.y])
-            coef[0, -1] = -cuts[cost.argmin()]
-        means = self._problem.means(decide(scores + coef[:, -1:]))
-        multipliers = np.zeros(len(self._problem.bounds))
-        return Answer([self.plain], Solution(coef, means, multipliers, self._problem.is_met(means)))
+            cuts, cost = self._cuts(task.weights * (self.costs[:, 0] - self.costs[:, 1])[task.y])
+            cut = cuts[cost.argmin()]
+        coef = np.c_[np.eye(len(scores)), np.full(len(scores), -cut)]
+        means = self._problem.means(decide(scores - cut))
+        return Answer([self.plain], Solution(coef, means, self._problem.is_met(means)))
 
     def plain_gap(self) -> float:
         """Return the gap of `unconstrained`, as the bounds read it."""
         means = self.unconstrained().solution.means
-        return min(float(max(gap(means[rates]) for rates in self._sets)), 1)
+        gaps = [means[a] - means[b] for rates in self._sets for a, b in self.goal.pairs(rates)]
+        return min(float(max(gaps, default=0)), 1)
 
-    def postprocess(self) -> Answer:
-        """Return the best rule on the plain fit."""
-        plain = self.unconstrained()
-        if plain.met:
-            return plain
-        return self._search(self._problem, plain.fits, plain.solution.coef)
+    def solve(self, method: str, goal: Goal) -> Answer:
+        """Return the best rule found for the solver's goal, or for a tighter one."""
+        blender, plain = self._blender(goal), self.unconstrained()
+        if not blender.problem.is_met(plain.solution.means):
+            reach = self._reduce if method == "reduction" else self._correct
+            return self._rescaled(reach(blender, plain))
+        if method == "reduction" and self.learner.is_partial:  # It serves alone, so on all rows.
+            (scorer, scores), self.learner.is_partial = self.learner.fit(self.task.y), False
+            self._parts = [Part(Rule.of(scorer, 1), scores)]
+            return self.solve(method, goal)
+        return plain
 
-    def reduce(self) -> Answer:
-        """Refit the learner to the best rule's trade of cost against the bounds, while it helps."""
-        if self.unconstrained().met:
-            if self.plain.partial:
-                self.plain = self.learner.fit(
-                    self.task.y, self.task.learning_weights, probing=False
-                )
-            return self.postprocess()
-        problem, plain, best = self._problem, self.unconstrained(), self.postprocess()
-        alone, refitted = np.eye(1, len(self.directions) + 2), False
-        while self.learner.n_fits < _MAX_FITS or not refitted:
-            savings = problem.savings(_multipliers(problem, plain.solution, best.solution))
-            labels = (savings > 0).astype(int)
-            if len(np.unique(labels[savings != 0])) < 2:
-                break
-            fit, refitted = self.learner.fit(labels, abs(savings) / abs(savings).mean()), True
-            answers = [
-                best,
-                self._search(problem, [fit], alone),
-                self._search(problem, [self.plain, fit], np.c_[0, alone]),
-            ]
-            # A difference of two fits would magnify how each differs from its folds.
-            if self.learner.n_folds and answers[-1].solution.coef[0, :2].min() < 0:
-                answers.pop()
-            handicaps = _WORTH_A_LEARNER * np.array([len(answer.fits) for answer in answers])
-            solutions = [answer.solution for answer in answers]
-            best = answers[choose(solutions, len(labels), handicaps)]
-            if solutions[0].met and best.solution.means[0] > solutions[0].means[0] - _WORTH_A_REFIT:
-                break
-        return best
-
-    def path(self, best: Answer, goals: list[Goal]) -> list[Answer]:
-        """Return a rule for each of some ever looser goals, with no fit beyond those of `best`."""
-        plain = self.unconstrained()
-        fits = [self.plain, *(fit for fit in best.fits if fit is not self.plain)]
-        start, answers = np.insert(plain.solution.coef, [1] * (len(fits) - 1), 0, axis=1), []
-        for goal in reversed(goals):
-            problem = goal.problem(self.task.y, self._blocks, self._sets)
-            if problem.is_met(plain.solution.means):
+    def path(self, goals: list[Goal]) -> list[Answer]:
+        """Return a rule for each of some ever looser goals, from the parts that `solve` made."""
+        plain, answers = self.unconstrained(), []
+        start = self._padded(plain)
+        for blender in map(self._blender, reversed(goals)):
+            if blender.problem.is_met(plain.solution.means):
                 answers.append(replace(plain, solution=replace(plain.solution, met=True)))
-            else:
-                answers.append(self._search(problem, fits, start))
-                start = answers[-1].solution.coef
+                continue
+            answer = blender.search(self._parts, start, is_near=bool(answers))
+            if answer.solution.coef[:, :-1].any():
+                start = answer.solution.coef
+            answers.append(self._rescaled(answer))
         return answers[::-1]
 
-    def rule(self, answer: Answer) -> Rule:
-        """Return an answer without the training rows."""
-        coef = answer.solution.coef
-        own, linear, intercept = np.hsplit(coef, [len(coef) * len(answer.fits), -1])
-        correction = None
-        if self.linear is not None and linear.any():
-            correction = replace(self.linear, coef=self.linear.coef @ linear.T)
-        models = [fit.model for fit in answer.fits]
-        return Rule(self.learner.steps, models, own.copy(), correction, intercept.copy())
+    def _reduce(self, blender: Blender, plain: Answer) -> Answer:
+        """Return the best blend of refits."""
+        [scorer], scores, cut = (
+            self.plain.rule.scorers,
+            self.plain.scores,
+            -plain.solution.coef[0, -1],
+        )
+        log_odds, at_cut = (self._slope * v + self._intercepts[0] for v in (scores[0], cut))
+        directions = self._find_directions(guide_features(scorer.model, self.task.X))
+        guide, cost = blender.guide(scores, directions.scores, cut)
+        overshoot, least = _OVERSHOOT, plain.solution.means[0]
+        if cost - least > 4 * _WORTH_A_CURVE:
+            # The best rule of all cuts the risk itself, less a price on each group's probability.
+            # That is harder for a learner to follow than a line in the log odds, so it has to pay.
+            risk, steering = expit(log_odds), directions.scores
+            is_dear = cost - least > (blender.problem.constant_cost - least) / 2
+            if is_dear and not (is_linear(scorer.model) and len(risk) < _ROWS_FOR_TREES):
+                steering = directions.curved(risk, nearness(guide.margin[None]))
+            curved, its_cost = blender.guide(np.r_[scores, [risk]], steering, cut)
+            if its_cost < cost - _WORTH_A_CURVE:
+                guide, cost, overshoot = curved, its_cost, _CURVED_OVERSHOOT
 
-    def _search(self, problem: Problem, fits: list[Fit], start: Floats) -> Answer:
-        scores = np.vstack([*(fit.scores for fit in fits), self.directions])
-        return Answer(fits, Search(problem, self._sample, scores).run(start))
+        def make(guide: Guide) -> Part | None:
+            return refit(self.learner, guide.margin, log_odds, at_cut)
 
+        best = blender.follow(self._parts, partial(self._make, make), guide, cost, overshoot)
+        return best if is_linear(scorer.model) else blender.prune(best)
 
-def _multipliers(problem: Problem, plain: Solution, best: Solution) -> Floats:
-    """Return a rule's multipliers, made plausible: those of a nearly constant rule mean little.
+    def _correct(self, blender: Blender, plain: Answer) -> Answer:
+        """Return the plain fit with the best correction."""
+        correcting = Correcting(self.plain, self.task.X, self.learner.rng)
+        if correcting.table is not None:
+            directions = self._find_directions(correcting.table)
+            if correcting.is_limited(directions):
+                make = partial(self._make, partial(correcting.nearest, directions))
+                guide = blender.guide(
+                    self.plain.scores, directions.scores, -plain.solution.coef[0, -1]
+                )
+                return blender.follow(self._parts, make, *guide, _OVERSHOOT)
+            self._parts.append(correcting.unlimited(directions))
+        return blender.search(self._parts, self._padded(plain), is_near=False)
 
-    At the true ones, the plain fit's excess is worth at least what the bounds cost, and twice that
-    where the cost is quadratic.
-    """
-    excess, cost = problem.excess(plain.means), max(best.means[0] - plain.means[0], 0)
-    multipliers = best.multipliers if best.multipliers @ excess > 1e-9 else np.maximum(excess, 0)
-    worth = multipliers @ excess
-    return multipliers * np.clip(worth, cost, 4 * cost) / worth
+    def _find_directions(self, table: Any) -> Directions:
+        task, notion, proba = self.task, self.goal.notion, self._proba[:, self.regressed]
+        by_label = notion.is_by_label or not notion.is_about_selection
+        events = task.groups.strata * len(task.classes) + by_label * task.y
+        self.directions = Directions(table, task, proba, events, self.learner.rng)
+        return self.directions
+
+    def _make(self, make: Callable[[Guide], Part | None], guide: Guide) -> Part | None:
+        """Make a part, and take off its scores what each row's own group added through the guide."""
+        part = make(guide)
+        if part is None or self.directions is None or self.directions.own is None:
+            return part
+        own = guide.on_directions @ self.directions.own
+        slopes = regress(part.scores, np.r_[[own], guide.own, guide.directions], self.task.weights)
+        return replace(part, scores=part.scores - slopes[0, 0] * own)
+
+    def _padded(self, plain: Answer) -> Floats:
+        """Return the plain fit's weights, with zeros for the other parts."""
+        coef, n_others = plain.solution.coef, sum(len(part.scores) for part in self._parts[1:])
+        return np.insert(coef, [len(coef)] * n_others, 0, axis=1)
+
+    def _rescaled(self, answer: Answer) -> Answer:
+        """Scale an answer's margins to spread as widely as the plain fit's."""
+        if (spread := answer.margins().std()) < 1e-9:
+            return answer
+        coef = answer.solution.coef * (self.plain.scores.std() or 1) / spread
+        return replace(answer, solution=replace(answer.solution, coef=coef))
+
+    def _blender(self, goal: Goal) -> Blender:
+        return Blender(goal.problem(self.task.y, self._blocks, self._sets), self._sample)

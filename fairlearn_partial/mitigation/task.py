@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from fairlearn_partial._split import find_units, hold_out
-from fairlearn_partial._tables import take_rows
+from fairlearn_partial._tables import take_params, take_rows
 from fairlearn_partial._types import Floats, Ints
 from fairlearn_partial.groups.estimator import GroupProbaEstimator
+from fairlearn_partial.groups.jackknife import Jackknife
 from fairlearn_partial.groups.leakage import GroupColumns
 from fairlearn_partial.groups.membership import Membership, estimate_membership
 from fairlearn_partial.groups.table import GroupTable
@@ -33,8 +34,8 @@ class Task:
         The positions of the classes; with two, that of the positive one is second.
     is_sided : bool
         Whether the positive class was named or is plain, rather than just the later one.
-    class_weights : ndarray
-        The weight that the learner was told to give each class.
+    fit_params : dict
+        What the learner's `fit` is also given.
     groups : GroupTable
         The same rows as the group model reads them, with their weights, clusters and strata.
     group_model : GroupProbaEstimator
@@ -50,7 +51,7 @@ class Task:
     classes: Any
     positive_last: Ints
     is_sided: bool
-    class_weights: Floats
+    fit_params: dict[str, Any]
     groups: GroupTable
     group_model: GroupProbaEstimator
     group_columns: GroupColumns
@@ -60,11 +61,6 @@ class Task:
     def weights(self) -> Floats:
         """The weight of each row."""
         return self.groups.data.weights
-
-    @property
-    def learning_weights(self) -> Floats:
-        """The weight of each row in the learner's plain fit."""
-        return self.weights * self.class_weights[self.y]
 
     @cached_property
     def units(self) -> Ints:
@@ -79,17 +75,20 @@ class Task:
             raise ValueError("X has too few rows, or clusters, to hold any out. Pass more.")
         return rows, held_out
 
-    def estimate_groups(self) -> tuple[Membership, GroupMeanEstimator]:
+    def estimate_groups(self, jackknife: Jackknife | None) -> tuple[Membership, GroupMeanEstimator]:
         """Return the membership to train on, and the estimator to measure with."""
         table = replace(self.groups)  # a copy, so that its design matrix is not kept
-        membership = estimate_membership(self.group_model, table, ensemble=self.ensemble)
+        membership = estimate_membership(
+            self.group_model, table, ensemble=self.ensemble, jackknife=jackknife
+        )
         return membership, fit_mean_estimator(self.group_model, table, membership)
 
     def take(self, rows: Ints) -> "Task":
         """Return some of the rows."""
         groups = self.groups.take(rows)
         X = groups.X if self.groups.X is self.X else take_rows(self.X, rows)
-        return replace(self, X=X, y=self.y[rows], groups=groups)
+        params = take_params(self.fit_params, len(self.y), rows)
+        return replace(self, X=X, y=self.y[rows], groups=groups, fit_params=params)
 
     def accuracy(self, decisions: Ints) -> float:
         """Return the weighted share of decisions that are right."""

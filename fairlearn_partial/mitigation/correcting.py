@@ -1,0 +1,75 @@
+"""Add a linear function to the plain fit, within what that fit itself does with each column."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fairlearn_partial._estimator_utils import split_steps, transform
+from fairlearn_partial._tables import column_labels, is_table, take_columns
+from fairlearn_partial._types import Floats
+from fairlearn_partial.mitigation.blending import Guide, Part
+from fairlearn_partial.mitigation.directions import Directions
+from fairlearn_partial.mitigation.effects import Probe
+from fairlearn_partial.mitigation.rule import Correction, Rule
+
+_PROBED_PAIRS = 128
+
+
+class Correcting:
+    """Probes a plain fit, and turns directions into corrections of it.
+
+    Attributes
+    ----------
+    table : object or None
+        The columns that move the fit's scores, or None if there are none. They are those of X, or
+        of what a Pipeline makes of an X that is no table.
+    """
+
+    def __init__(self, plain: Part, X: Any, rng: np.random.Generator) -> None:
+        self._plain, [scorer], self._steps = plain, plain.rule.scorers, list[Any]()
+        if not is_table(X):
+            self._steps, last = split_steps(scorer.model)
+            X, scorer = transform(self._steps, X), replace(scorer, model=last)
+        probe = Probe(X, _PROBED_PAIRS, rng)
+        changes = probe.changes(scorer)
+        moves, labels = changes.any(axis=(0, 2)), column_labels(X)
+        self._columns = probe.columns[moves]
+        is_named = 0 < len(labels) == len(set(labels))
+        self._labels = [labels[j] for j in self._columns] if is_named else None
+        # More than two classes have no order in which an effect could be monotone.
+        self._slope_limits = probe.slope_limits(changes[0])[:, moves] if len(changes) == 1 else None
+        self.table = take_columns(X, self._columns) if moves.any() else None
+
+    def is_limited(self, directions: Directions) -> bool:
+        """Return whether some slope of the directions could reverse a monotone effect."""
+        is_read = directions.linear.coef.any(axis=1)
+        return bool(np.isfinite(self._limits(directions, 1)[:, is_read]).any())
+
+    def unlimited(self, directions: Directions) -> Part:
+        """Return the directions themselves."""
+        correction, scores = self._of_X(directions.linear), directions.scores
+        return Part(Rule([], [], np.zeros((len(scores), 1)), correction), scores)
+
+    def nearest(self, directions: Directions, guide: Guide) -> Part:
+        """Return the plain fit with the allowed correction that is closest to a guide."""
+        [weight], wanted = guide.on_own, directions.linear.coef @ guide.on_directions
+        coef = directions.nearest(wanted, self._limits(directions, weight))
+        correction = replace(directions.linear, coef=coef[:, None])
+        rule = replace(
+            self._plain.rule, weights=[guide.on_own[None]], correction=self._of_X(correction)
+        )
+        return Part(rule, weight * self._plain.scores + correction(self.table))
+
+    def _limits(self, directions: Directions, weight: float) -> Floats:
+        """Return each encoded column's lowest and highest slope, beside a weight on the fit."""
+        encoder = directions.linear.encoder
+        limits = np.tile([[-np.inf], [np.inf]], len(directions.linear.coef))
+        if self._slope_limits is not None:
+            numbers, scale = encoder.sources()[: len(encoder.scale_)], encoder.scale_
+            limits[:, : len(scale)] = self._slope_limits[:, numbers] * scale * max(weight, 1e-100)
+        return limits
+
+    def _of_X(self, correction: Correction) -> Correction:
+        """Return a function of `table` as a function of X."""
+        return replace(correction, steps=self._steps, columns=self._columns, labels=self._labels)

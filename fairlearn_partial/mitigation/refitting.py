@@ -1,0 +1,43 @@
+"""Refit the learner to labels that follow a guide.
+
+Each row is given once, with its own weight, so the learner needs no `sample_weight`, and whatever
+it does with its rows, from resampling to cross-validation, works as it does alone.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from fairlearn_partial._types import Floats, Ints
+from fairlearn_partial.mitigation.blending import Part
+from fairlearn_partial.mitigation.learner import Learner
+from fairlearn_partial.mitigation.rule import Rule
+
+_LEAST_SPREAD = 2.0  # of the wanted log odds; with less, the labels are mostly noise
+_LEAST_ROWS = 30
+
+
+def refit(learner: Learner, margin: Floats, log_odds: Floats, at_cut: float) -> Part | None:
+    """Return a fit whose scores follow a margin, or None if that leaves too few rows of a class.
+
+    `log_odds` are the plain fit's, calibrated, and `at_cut` those at which its decisions change.
+    """
+    spread, y = max(log_odds.std(), _LEAST_SPREAD), learner.task.y
+    wanted = expit(at_cut + margin * spread / (margin.std() + 1e-12))
+    labels = relabel(y, expit(log_odds), wanted, learner.rng)
+    if np.bincount(labels, minlength=2).min() < min(_LEAST_ROWS, np.bincount(y).min() / 2):
+        return None
+    scorer, scores = learner.fit(labels)
+    return Part(Rule.of(scorer, 1), scores)
+
+
+def relabel(y: Ints, risk: Floats, wanted: Floats, rng: np.random.Generator) -> Ints:
+    """Flip as few labels as turn each row's chance of a 1 from its `risk` into the `wanted` one.
+
+    A 0 is flipped with the chance (wanted - risk) / (1 - risk), and a 1 with (risk - wanted) / risk.
+    The flips are a systematic sample in the order of `wanted`, so equal rows get their exact share.
+    """
+    chances = np.where(y, risk - wanted, wanted - risk) / (np.where(y, risk, 1 - risk) + 1e-12)
+    order, labels = np.argsort(wanted + 2 * y, kind="stable"), y.copy()
+    reached = np.floor(rng.random() + np.r_[0, chances[order].clip(0, 1).cumsum()])
+    labels[order[np.diff(reached) > 0]] ^= 1
+    return labels

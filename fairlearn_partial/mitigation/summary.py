@@ -1,0 +1,139 @@
+"""Set a fair model beside the plain one: as a table, and as a warning where little of it is left."""
+
+import warnings
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairlearn_partial._statistics import STATISTICS, Notion
+from fairlearn_partial._types import Floats
+from fairlearn_partial.mitigation.assessment import Assessor, Measured
+from fairlearn_partial.mitigation.blending import Answer
+
+OTHER_METHOD = ' Or try method="postprocess", which is not held to what the learner can express.'
+_OVERALL = {
+    "selection_rate": "selection_rate",
+    "recall": "true_positive_rate",
+    "precision": "precision",
+}
+_LEAST_LEAD = 0.2  # over a constant, as a share of the plain learner's
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Figures before and after, each with the ends of its interval.
+
+    Attributes
+    ----------
+    names : list of (hashable, hashable)
+        Whom each figure is about, and what it is.
+    figures : ndarray of shape (n_figures, 2, 3)
+        Before and after, the value and its two ends.
+    """
+
+    names: list[tuple[Hashable, Hashable]]
+    figures: Floats
+
+    @classmethod
+    def of(cls, assessor: Assessor, answer: Answer, measured: Measured) -> "Summary":
+        """Return the figures of the plain fit and of an answer."""
+        before, after = (dict(_figures(assessor, m)) for m in (assessor.baseline, measured))
+        if len(assessor.task.classes) == 2 and answer.parts != [assessor.solver.plain]:
+            side = 2 * assessor.task.positive_last[-1] - 1
+            (old, was_sure), (new, is_sure) = map(
+                assessor.effects, [assessor.solver.unconstrained(), answer]
+            )
+            for j in np.flatnonzero(was_sure & is_sure & (old * new < 0)):
+                name = "effect changed sign", assessor.probe.names[j]
+                before[name], after[name] = _exact(side * old[j]), _exact(side * new[j])
+        return cls(list(before), np.array([[before[name], after[name]] for name in before]))
+
+    def table(self) -> pd.DataFrame:
+        """Return a row for each figure."""
+        return pd.DataFrame(
+            np.c_[self.figures[:, :, 0], self.figures[:, :, 1:].reshape(-1, 4)],
+            pd.MultiIndex.from_tuples(self.names, names=["group", "figure"]),
+            ["before", "after", "before_low", "before_high", "after_low", "after_high"],
+        )
+
+
+def _exact(value: float) -> tuple[float, float, float]:
+    return value, np.nan, np.nan
+
+
+def _figures(assessor: Assessor, measured: Measured) -> Iterator[tuple[tuple, tuple]]:
+    """Yield each figure's name, and its value with its ends."""
+    task, decisions, n_classes = assessor.task, measured.decisions, len(assessor.task.classes)
+    positives = task.positive_last.tolist()[n_classes == 2 :]
+    suffix = {c: f" of {task.classes.tolist()[c]!r}" * (not task.is_sided) for c in positives}
+    yield ("overall", "accuracy"), _exact(task.accuracy(decisions))
+    for c in positives:
+        for name, statistic in _OVERALL.items():
+            terms = STATISTICS[statistic].terms(task.y, decisions, c)
+            weights = task.weights * terms.counted
+            value = weights @ terms.values / weights.sum() if weights.any() else np.nan
+            yield ("overall", name + suffix[c]), _exact(value)
+    if n_classes == 2:
+        yield ("overall", "roc_auc"), _exact(_auc(measured.margins[0], task.y, task.weights))
+    for name, estimate in ("gap", measured.gap), ("ratio", measured.ratio):
+        yield ("overall", name), (estimate.value, estimate.low, estimate.high)
+
+    statistics = dict.fromkeys(
+        [STATISTICS["selection_rate"], *assessor.solver.goal.notion.statistics]
+    )
+    rates = {}
+    for statistic in statistics:
+        tables = zip(*Notion((statistic,)).tables(n_classes, positives[0]), strict=True)
+        for c, (table, counted) in zip(positives, tables, strict=False):
+            name = statistic.name + suffix[c] * (statistic.event == "selected")
+            rates[name] = assessor.rates(table, counted[task.y], decisions, measured.unsteered)
+    for k, group in enumerate(assessor.estimator.groups):
+        for name, by_group in rates.items():
+            estimate = by_group.of(k, assessor.level)
+            yield (group, name), (estimate.value, estimate.low, estimate.high)
+
+
+def _auc(scores: Floats, y: Floats, weights: Floats) -> float:
+    """Return `roc_auc_score`, with which a fit of logistic regression takes 1.2 times as long."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    zeros, ones = (np.bincount(ranks, weights * (y == label)) for label in (0, 1))
+    pairs = zeros.sum() * ones.sum()
+    return ones @ (zeros.cumsum() - zeros / 2) / pairs if pairs else np.nan
+
+
+def warn_if_degenerate(assessor: Assessor, answer: Answer, method: str) -> None:
+    """Warn if the bounds leave little more than a constant, or halve the share of a decision."""
+    task, costs, n_classes = assessor.task, assessor.solver.costs, len(assessor.task.classes)
+    both = assessor.baseline.decisions, assessor.decisions(answer)
+    weights = task.weights / task.weights.sum()
+    before, after = (np.bincount(decisions, weights, n_classes) for decisions in both)
+    by_constant = np.bincount(task.y, weights, n_classes) @ costs
+    is_held = assessor.solver.goal.selection_rate is not None
+    blind = by_constant @ after if is_held else by_constant.min()
+    old, new = (blind - weights @ costs[task.y, decisions] for decisions in both)
+
+    findings = []
+    if np.count_nonzero(after) == 1:
+        findings.append("gives every row the same decision")
+    elif new < _LEAST_LEAD * old > 0:
+        rival = "choosing at random" if is_held else "a constant"
+        findings.append(
+            f"is hardly better than {rival}: it keeps {max(new / old, 0):.0%} of the plain "
+            "learner's lead"
+        )
+    findings += [
+        f"gives {task.classes.tolist()[c]!r} to {after[c]:.1%} of the rows, where the plain "
+        f"learner gives it to {before[c]:.1%}"
+        for c in np.flatnonzero(after < before / 2)
+    ]
+    if findings:
+        old, new = map(task.accuracy, both)
+        warnings.warn(
+            f"The best model within the bounds {', and '.join(findings)}. Its accuracy is "
+            f"{new:.3f}, against {old:.3f}. Loosen the bounds"
+            + (", or set selection_rate or costs." if n_classes == 2 and not is_held else ".")
+            + (method == "reduction") * OTHER_METHOD,
+            stacklevel=3,
+        )
