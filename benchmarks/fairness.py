@@ -71,7 +71,7 @@ def fair_classifier(method: str, given: str, data: Split, learner: Any, notion: 
     fair = fp.FairClassifier(learner, notion, max_gap=GAP, method=method)
     groups = data.groups if given == "all" else data.recorded
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*the same decision")
+        warnings.filterwarnings("ignore", "The best model within the bounds")
         return fair.fit(data.X, data.y, sensitive_features=groups).predict(data.X_test)
 
 

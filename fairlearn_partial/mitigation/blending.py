@@ -119,7 +119,8 @@ class Blender:
         worth = max(_WORTH_A_PART, _NOISE / np.sqrt(len(margin)))
         # What each part was meant to be, as weights on `own` and the directions.
         aims = [np.eye(len(own) + len(directions))[0]]
-        aim = np.r_[guide.on_own, overshoot * guide.on_directions]
+        share, reach = _share(guide.on_directions @ directions, margin), _OVERSHOOT
+        aim = np.r_[guide.on_own, max(overshoot, _LEAST_STEP / share) * guide.on_directions]
         for n_made in range(1, min(len(directions) + _SPARE_PARTS, _MAX_PARTS)):
             near, guide = (
                 nearness(margin[None]),
@@ -146,7 +147,10 @@ class Blender:
                 [coef] = search.run(start, is_near=True).coef
             lacking = coef[1:-1] @ directions
             margin, aim = coef[0] * blend[0] + lacking + coef[-1], coef[0] * nearest[0, :-1] @ aims
-            overshoot = max(_OVERSHOOT, _LEAST_STEP * margin.std() / (lacking.std() + 1e-9))
+            # A learner that can express little of the directions has to be pushed further.
+            share, last_share = _share(lacking, margin), share
+            reach *= 2 if share > last_share / 3 else 1
+            overshoot = max(reach, _LEAST_STEP / share)
             aim[len(own) :] += overshoot * coef[1:-1]
         return best
 
@@ -165,6 +169,10 @@ class Blender:
                 break
             answer = Answer(parts, solution)
         return answer
+
+
+def _share(term: Floats, margin: Floats) -> float:
+    return term.std() / (margin.std() + 1e-12) + 1e-9
 
 
 def _stack(parts: list[Part]) -> Floats:

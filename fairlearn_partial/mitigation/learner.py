@@ -32,6 +32,7 @@ _N_FOLDS = 3
 _PROBE_ROWS = 3_000
 _MIN_ROWS_TO_PROBE = 12_000
 _ROWS_PER_COEF = 20
+_COARSE_OPTIMISM = 0.45
 _NEGLIGIBLE = 0.05  # as a share of the squared error
 
 
@@ -68,6 +69,11 @@ class Learner:
         self._rows, self._seed = np.flatnonzero(self.task.weights > 0), draw_seed(self.rng)
         self._classes, self._response, self._folds = self.task.classes, "", list[Ints]()
 
+    @property
+    def overfits(self) -> bool:
+        """Whether the fits are scored in folds."""
+        return bool(self._folds)
+
     def fit_plain(self) -> tuple[Scorer, Floats]:
         """Fit the true labels, and settle whether this and later fits are scored in folds."""
         task, rows, is_frozen = self.task, self._rows, isinstance(self.estimator, FrozenEstimator)
@@ -90,15 +96,19 @@ class Learner:
             return float(np.average(errors, weights=task.weights[rows]))
 
         seen, is_forced = error(scores, rest), self.n_folds is not None
-        tolerated = self.optimism * (constant_error(task.y, task.weights) - seen)
-        if len(probe) and error(scores, probe) <= seen + max(tolerated, _NEGLIGIBLE * seen):
+        lead = constant_error(task.y, task.weights) - seen
+        if len(probe) and error(scores, probe) <= seen + max(
+            self.optimism * lead, _NEGLIGIBLE * seen
+        ):
             return scorer, scores
         fold = make_folds(task.y, task.units, self.n_folds or _N_FOLDS, self.rng)[rows]
         self._folds = [rows[fold == number] for number in np.unique(fold)]
         out_of_fold = self._cross_fit(scores, task.y)
-        # Now that the folds are paid for, only a learner that hardly overfits does better without:
-        # the folds of a small tree can be quite unlike it.
-        if is_forced or error(out_of_fold, rows) > seen + max(0.75 * tolerated, _NEGLIGIBLE * seen):
+        # Now that the folds are paid for, only a learner that hardly overfits does better without.
+        # A small tree, which has few distinct scores, can be quite unlike its folds.
+        is_coarse = len(pd.unique(scores[0])) * _ROWS_PER_COEF <= len(rows)
+        optimism = _COARSE_OPTIMISM if is_coarse else 0.75 * self.optimism
+        if is_forced or error(out_of_fold, rows) > seen + max(optimism * lead, _NEGLIGIBLE * seen):
             return scorer, out_of_fold
         self._folds = []
         return scorer, scores

@@ -8,22 +8,29 @@ import numpy as np
 from scipy.special import expit
 
 from fairlearn_partial._types import Floats, Ints
-from fairlearn_partial.mitigation.blending import Part
+from fairlearn_partial.mitigation.blending import Guide, Part, regress
 from fairlearn_partial.mitigation.learner import Learner
 from fairlearn_partial.mitigation.rule import Rule
 
 _LEAST_SPREAD = 2.0  # of the wanted log odds; with less, the labels are mostly noise
+_MOST_SHARPENING = 3.0
 _LEAST_ROWS = 30
 
 
-def refit(learner: Learner, margin: Floats, log_odds: Floats, at_cut: float) -> Part | None:
-    """Return a fit whose scores follow a margin, or None if that leaves too few rows of a class.
+def refit(learner: Learner, guide: Guide, log_odds: Floats, at_cut: float) -> Part | None:
+    """Return a fit whose scores follow a guide, or None if that leaves too few rows of a class.
 
     `log_odds` are the plain fit's, calibrated, and `at_cut` those at which its decisions change.
     """
-    spread, y = max(log_odds.std(), _LEAST_SPREAD), learner.task.y
-    wanted = expit(at_cut + margin * spread / (margin.std() + 1e-12))
-    labels = relabel(y, expit(log_odds), wanted, learner.rng)
+    y, scale = learner.task.y, max(log_odds.std(), _LEAST_SPREAD) / (guide.margin.std() + 1e-12)
+    if learner.overfits:
+        # A row's score holds the labels of other folds. Only at their own scale do the log odds
+        # cancel from the flips, which would otherwise carry those labels back to their fold.
+        slope = regress((guide.on_own @ guide.own)[None], log_odds[None], learner.task.weights)[
+            0, 0
+        ]
+        scale = min(1 / max(slope, 1e-12), _MOST_SHARPENING * scale)
+    labels = relabel(y, expit(log_odds), expit(at_cut + scale * guide.margin), learner.rng)
     if np.bincount(labels, minlength=2).min() < min(_LEAST_ROWS, np.bincount(y).min() / 2):
         return None
     scorer, scores = learner.fit(labels)
@@ -37,7 +44,10 @@ def relabel(y: Ints, risk: Floats, wanted: Floats, rng: np.random.Generator) -> 
     The flips are a systematic sample in the order of `wanted`, so equal rows get their exact share.
     """
     chances = np.where(y, risk - wanted, wanted - risk) / (np.where(y, risk, 1 - risk) + 1e-12)
-    order, labels = np.argsort(wanted + 2 * y, kind="stable"), y.copy()
-    reached = np.floor(rng.random() + np.r_[0, chances[order].clip(0, 1).cumsum()])
-    labels[order[np.diff(reached) > 0]] ^= 1
+    labels, start = y.copy(), rng.random()
+    for label, sign in (0, 1), (1, -1):
+        rows = np.flatnonzero(y == label)
+        rows = rows[np.argsort(sign * wanted[rows], kind="stable")]
+        reached = np.floor(start + np.r_[0, chances[rows].clip(0, 1).cumsum()])
+        labels[rows[np.diff(reached) > 0]] = 1 - label
     return labels

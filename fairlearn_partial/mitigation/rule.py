@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import gen_batches
+from sklearn.utils import gen_batches, indexable
 
 from fairlearn_partial._encoding import FeatureEncoder
 from fairlearn_partial._estimator_utils import deciders, is_linear, transform
@@ -54,6 +54,7 @@ class Correction:
 
     def __call__(self, X: Any) -> Floats:
         """Return the functions' values, of shape (n_functions, n_rows)."""
+        [X] = indexable(X)
         if count_rows(X) <= _BATCH_ROWS:
             return (self.encode(X) @ self.coef).T
         batches = gen_batches(count_rows(X), _BATCH_ROWS)
@@ -104,10 +105,10 @@ class Rule:
 
     def margins(self, X: Any) -> Floats:
         """Return the margins, of shape (n_margins, n_rows)."""
-        margins = self.intercept if self.correction is None else self.intercept + self.correction(X)
-        for scorer, weight in zip(self.scorers, self.weights, strict=True):
-            margins = margins + weight @ scorer(X)
-        return margins
+        terms = [
+            weight @ scorer(X) for scorer, weight in zip(self.scorers, self.weights, strict=True)
+        ]
+        return sum(terms, self.intercept) + (0 if self.correction is None else self.correction(X))
 
     def folded(self, X: Any) -> "Rule":
         """Return one linear learner in place of several, if it gives some rows the same margins."""

@@ -154,9 +154,7 @@ class Solver:
             if its_cost < cost - _WORTH_A_CURVE:
                 guide, cost, overshoot = curved, its_cost, _CURVED_OVERSHOOT
 
-        def make(guide: Guide) -> Part | None:
-            return refit(self.learner, guide.margin, log_odds, at_cut)
-
+        make = partial(refit, self.learner, log_odds=log_odds, at_cut=at_cut)
         best = blender.follow(self._parts, partial(self._make, make), guide, cost, overshoot)
         return best if is_linear(scorer.model) else blender.prune(best)
 
