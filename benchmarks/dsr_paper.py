@@ -159,7 +159,7 @@ def measure(
         X, y, params = task.X, task.y, {"sensitive_features": task.recorded}
 
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        warnings.filterwarnings("ignore", ".*the same decision")
+        warnings.filterwarnings("ignore", "The best model within the bounds")
         model.fit(X, y, **params)
     is_mixture = isinstance(model, reductions.ExponentiatedGradient)
     decisions = expected_decisions(model, task.X_test) if is_mixture else model.predict(task.X_test)

@@ -32,7 +32,7 @@ _LEAST_PENALTY = 3.0
 _ROWS_PER_DEGREE_OF_FREEDOM = 50
 _TOLERATED_OPTIMISM = 0.04  # as a share of the covariance with the groups
 _NEGLIGIBLE_CHANCE = 0.1  # likewise, by a rough estimate
-_N_TREES, _TREE_ROWS, _LEAF_ROWS = 8, 8_000, 15
+_MAX_TREES, _TREE_ROWS, _LEAF_ROWS = 8, 8_000, 15
 
 
 def guide_features(model: Any, X: Any) -> Any:
@@ -147,6 +147,7 @@ class Directions:
             residuals.std(axis=0) + 1e-12,
             make_folds(0 * self._units, self._units, 2, rng),
         )
+        n_trees = min(2 + len(rows) // 5_000, _MAX_TREES)
         found = np.zeros(self.scores.shape[::-1])
         for side in range(2 * half.max()):
             is_drawn = rng.random(len(rows)) < _TREE_ROWS * weights / weights.sum() * 2
@@ -160,14 +161,14 @@ class Directions:
                 ExtraTreeRegressor(
                     min_samples_leaf=_LEAF_ROWS, max_features=0.3, random_state=draw_seed(rng)
                 ).fit(features, residuals[train] / scale)
-                for _ in range(_N_TREES)
+                for _ in range(n_trees)
             ]
             for batch in batches(len(test)):
                 features = np.c_[dense(self._encode(test[batch])), extra[test[batch]]].astype("f4")
                 votes = sum(tree.predict(features, check_input=False) for tree in trees)
                 found[test[batch]] = np.reshape(votes, (len(features), -1))
         shrinkage = weights @ (found[rows] * residuals) / (weights @ found[rows] ** 2 + 1e-100)
-        return self.scores + (found * shrinkage.clip(0, scale / _N_TREES)).T
+        return self.scores + (found * shrinkage.clip(0, scale / n_trees)).T
 
     def _by_event(self, values: Floats, rows: Ints) -> Floats:
         """Return a copy of some rows' columns for each event, which is zero outside of it."""

@@ -66,7 +66,7 @@ class Learner:
     n_fits: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
-        self._rows, self._seed = np.flatnonzero(self.task.weights > 0), draw_seed(self.rng)
+        self._rows = np.flatnonzero(self.task.weights > 0)
         self._classes, self._response, self._folds = self.task.classes, "", list[Ints]()
 
     @property
@@ -145,8 +145,10 @@ class Learner:
 
     def _fit_without(self, held_out: list[Ints], labels: Ints) -> Iterator[Any]:
         """Yield one fit for each set of rows left out."""
-        task, model = self.task, seeded_clone(self.estimator, self._seed)
-        fit = partial(_fit, model, task.X, self._classes[labels], task.weights, task.fit_params)
+        task = self.task
+        fit = partial(
+            _fit, self.estimator, task.X, self._classes[labels], task.weights, task.fit_params
+        )
         jobs = (partial(fit, rows, draw_seed(self.rng)) for rows in held_out)
         for model in run_all(jobs, self.n_jobs if len(held_out) > 1 else 1):
             self.n_fits += 1

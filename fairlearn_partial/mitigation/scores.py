@@ -4,7 +4,7 @@ Scores have the shape (n_classes - 1, n_rows): each class's margin over the firs
 with probabilities, those are its log odds.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
@@ -18,8 +18,8 @@ _ASKED_ROWS = 500
 
 
 def _decision(model: Any, X: Any) -> Floats:
-    scores = np.asarray(model.decision_function(X), dtype=float).T
-    return scores[None] if scores.ndim == 1 else scores[1:] - scores[0]
+    scores = np.atleast_2d(np.asarray(model.decision_function(X), dtype=float).T)
+    return scores if len(scores) == 1 else scores[1:] - scores[0]
 
 
 def _pairs(model: Any, X: Any) -> Floats:
@@ -98,25 +98,33 @@ class Scorer:
 
 def choose_response(model: Any, X: Any) -> str:
     """Return the first of a fitted learner's outputs that best explains its `predict`."""
-    X, responses = take_rows(X, spread_evenly(count_rows(X), _ASKED_ROWS)), []
+    X, best = take_rows(X, spread_evenly(count_rows(X), _ASKED_ROWS)), (-1.0, "labels")
+    decisions = _decisions(model, X)
+    for response in _offered(model, X):
+        if decisions is None:
+            return response
+        scores = Scorer(model, response)(X)
+        if len(scores) > 1:
+            agreement = np.mean(decide(scores) == decisions)
+        else:  # at any cut-off
+            agreement = np.mean(np.sort(decisions) == decisions[np.lexsort([decisions, scores[0]])])
+        if agreement == 1:
+            return response
+        best = max(best, (agreement, response), key=lambda pair: pair[0])
+    return best[1]
+
+
+def _offered(model: Any, X: Any) -> Iterator[str]:
+    """Yield the responses that fit the shape and the range of a model's outputs."""
+    n_classes = len(model.classes_)
     if hasattr(model, "decision_function"):
-        n_classes, width = len(model.classes_), np.shape(model.decision_function(X))[1:]
-        responses += ["decision"] * (width in [(), (n_classes,)])
-        responses += ["pairs"] * (n_classes > 2 and width == (n_classes * (n_classes - 1) // 2,))
+        width = np.shape(model.decision_function(X))[1:] if n_classes > 2 else (n_classes,)
+        yield from ["decision"] * (width == (n_classes,))
+        yield from ["pairs"] * (width == (n_classes * (n_classes - 1) // 2,))
     if hasattr(model, "predict_proba"):
         output = _probabilities(model, X)
         are_shares = output.ndim == 2 and output.min() >= 0 and abs(output.sum(0) - 1).max() < 1e-3
-        responses.append("probabilities" if are_shares else "raw")
-    if len(responses) < 2 or (decisions := _decisions(model, X)) is None:
-        return (responses or ["labels"])[0]
-
-    def agreement(response: str) -> float:
-        scores = Scorer(model, response)(X)
-        if len(scores) > 1:
-            return np.mean(decide(scores) == decisions)
-        return np.mean(np.sort(decisions) == decisions[np.lexsort([decisions, scores[0]])])
-
-    return max(responses, key=agreement)
+        yield "probabilities" if are_shares else "raw"
 
 
 def find_cutoff(model: Any, X: Any, scores: Floats) -> float:

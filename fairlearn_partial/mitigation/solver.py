@@ -28,7 +28,6 @@ from fairlearn_partial.mitigation.task import Task
 # The plain fit can dilute an overshot guide back to itself only if that is linear in its scores.
 _OVERSHOOT, _CURVED_OVERSHOOT = 2.0, 1.25
 _WORTH_A_CURVE = 0.004
-_ROWS_FOR_TREES = 10_000  # below which a linear learner gains nothing by them
 
 
 class Solver:
@@ -147,8 +146,7 @@ class Solver:
             # The best rule of all cuts the risk itself, less a price on each group's probability.
             # That is harder for a learner to follow than a line in the log odds, so it has to pay.
             risk, steering = expit(log_odds), directions.scores
-            is_dear = cost - least > (blender.problem.constant_cost - least) / 2
-            if is_dear and not (is_linear(scorer.model) and len(risk) < _ROWS_FOR_TREES):
+            if cost - least > (blender.problem.constant_cost - least) / 2:  # worth some trees
                 steering = directions.curved(risk, nearness(guide.margin[None]))
             curved, its_cost = blender.guide(np.r_[scores, [risk]], steering, cut)
             if its_cost < cost - _WORTH_A_CURVE:

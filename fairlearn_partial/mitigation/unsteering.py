@@ -30,13 +30,18 @@ class Unsteered:
     def decisions(self, margins: Floats) -> Ints:
         """Return a rule's decisions for the training rows, with the known rows' leaning removed."""
         directions, plain = self.solver.directions, self.solver.plain.scores
-        if directions is None or not self.jackknife.folds:
-            return decide(margins)
+        decisions = decide(margins)
+        if directions is None or not self.jackknife.folds or np.ptp(decisions) == 0:
+            return decisions
         basis = np.r_[directions.scores, plain]
         coef = regress(margins, basis, nearness(margins))
         slopes = coef[:, : len(directions.scores)]
-        linear = coef[:, :-1] @ basis + coef[:, -1:] + slopes @ self._shifts
-        return decide(np.where(self.membership.known, linear, margins))
+        known = self.membership.known
+        linear = (coef[:, :-1] @ basis + coef[:, -1:] + slopes @ self._shifts)[:, known]
+        if len(margins) == 1:  # The shifts widen the margins, but the rule's own share is selected.
+            linear -= np.quantile(linear, np.mean(margins <= 0))
+        decisions[known] = decide(linear)
+        return decisions
 
     @cached_property
     def _shifts(self) -> Floats:
