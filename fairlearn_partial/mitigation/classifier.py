@@ -8,9 +8,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairlearn_partial._estimator_utils import split_steps
+from fairlearn_partial._estimator_utils import deciders, split_steps
 from fairlearn_partial._fitting import Classifier, check_column_order, fresh_fit
 from fairlearn_partial._format import Versioned
 from fairlearn_partial._tables import spread_evenly, take_rows
@@ -32,8 +33,8 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
     """The most accurate version of a classifier whose gap between the true groups is small.
 
     Groups are needed in `fit`, for some rows or as probabilities, and never afterwards. Decisions
-    are not random. The model is a blend of a few fits of `estimator`, with weights that are not
-    negative, so it keeps the learner's monotone effects, ignored columns and limits on interactions.
+    are not random. The model blends a few fits of `estimator` with weights that are not negative,
+    so it keeps the learner's monotone effects, ignored columns and limits on interactions.
 
     Parameters
     ----------
@@ -228,11 +229,10 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         """Keep an answer and its figures, and nothing about the rows."""
         solver, task = assessor.solver, assessor.task
         if not answer.met:
+            remedy = OTHER_METHOD if self.method == "reduction" else ""
             raise ValueError(
                 "No decisions were found that meet the bounds. Loosen them, merge small groups, or "
-                "give the learner features that tell more rows apart."
-                + (self.method == "reduction")
-                * OTHER_METHOD
+                f"give the learner features that tell more rows apart.{remedy}"
             )
         validate_data(self, task.X, skip_check_array=True)
         check_column_order(self, task.X, reset=True)
@@ -341,6 +341,15 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         intercept = self.rule_.intercept
         return intercept.item() if len(self.classes_) == 2 else intercept.ravel()
 
+    def get_metadata_routing(self) -> Any:
+        """Return the requests for `fit`, which include those of the learner's last step."""
+        requests = super().get_metadata_routing()
+        of_learner = get_routing_for_object(deciders(self.estimator)[-1])
+        for name, alias in getattr(getattr(of_learner, "fit", None), "requests", {}).items():
+            if alias and name not in requests.fit.requests:
+                requests.fit.add_request(param=name, alias=alias)
+        return requests
+
     def _margins(self, X: Any) -> Floats:
         self._check_columns(X)
         return self.rule_.margins(X)
@@ -363,12 +372,10 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         return getattr(self, name)
 
     def _repr_html_inner(self) -> str:
-        table = (
-            self.summary().to_html(float_format="{:.3f}".format, na_rep="")
-            if hasattr(self, "summary_")
-            else ""
-        )
-        return super()._repr_html_inner() + table
+        diagram = super()._repr_html_inner()
+        if not hasattr(self, "summary_"):
+            return diagram
+        return diagram + self.summary().to_html(float_format="{:.3f}".format, na_rep="")
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         bundle = super()._repr_mimebundle_(**options)

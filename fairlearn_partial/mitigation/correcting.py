@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 
 from fairlearn_partial._estimator_utils import split_steps, transform
 from fairlearn_partial._tables import column_labels, is_table, take_columns
@@ -44,7 +45,7 @@ class Correcting:
     def is_limited(self, directions: Directions) -> bool:
         """Return whether some slope of the directions could reverse a monotone effect."""
         is_read = directions.linear.coef.any(axis=1)
-        return bool(np.isfinite(self._limits(directions, 1)[:, is_read]).any())
+        return bool(np.isfinite(self._limits(directions)[:, is_read]).any())
 
     def unlimited(self, directions: Directions) -> Part:
         """Return the directions themselves."""
@@ -52,24 +53,51 @@ class Correcting:
         return Part(Rule([], [], np.zeros((len(scores), 1)), correction), scores)
 
     def nearest(self, directions: Directions, guide: Guide) -> Part:
-        """Return the plain fit with the allowed correction that is closest to a guide."""
-        [weight], wanted = guide.on_own, directions.linear.coef @ guide.on_directions
-        coef = directions.nearest(wanted, self._limits(directions, weight))
-        correction = replace(directions.linear, coef=coef[:, None])
-        rule = replace(
-            self._plain.rule, weights=[guide.on_own[None]], correction=self._of_X(correction)
-        )
-        return Part(rule, weight * self._plain.scores + correction(self.table))
+        """Return the multiple of the plain fit and the allowed slopes that are closest to a guide.
 
-    def _limits(self, directions: Directions, weight: float) -> Floats:
-        """Return each encoded column's lowest and highest slope, beside a weight on the fit."""
+        An effect that may not be turned can still be outweighed: by less of the fit, and more of
+        its other effects as lines.
+        """
+        gram, used = directions.gram_with(self._plain.scores[0])
+        low, high = self._limits(directions)[:, used]
+        # Measured from their limits, which grow with the fit's weight, slopes have a fixed sign.
+        basis = np.eye(len(gram))
+        basis[:-1, -1] = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0))
+        signs = np.c_[np.r_[low, 0], np.r_[high, np.inf]]
+        wanted = np.r_[directions.linear.coef[used] @ guide.on_directions, guide.on_own]
+        found = basis @ _nearest_in_box(
+            basis.T @ gram @ basis,
+            np.linalg.solve(basis, wanted),
+            np.where(np.isinf(signs), signs, 0),
+        )
+        coef = np.zeros((len(directions.linear.coef), 1))
+        coef[used, 0], weight = found[:-1], found[-1:, None]
+        correction = replace(directions.linear, coef=coef)
+        rule = replace(self._plain.rule, weights=[weight], correction=self._of_X(correction))
+        return Part(rule, weight @ self._plain.scores + correction(self.table))
+
+    def _limits(self, directions: Directions) -> Floats:
+        """Return each encoded column's lowest and highest slope, on top of the plain fit."""
         encoder = directions.linear.encoder
         limits = np.tile([[-np.inf], [np.inf]], len(directions.linear.coef))
         if self._slope_limits is not None:
             numbers, scale = encoder.sources()[: len(encoder.scale_)], encoder.scale_
-            limits[:, : len(scale)] = self._slope_limits[:, numbers] * scale * max(weight, 1e-100)
+            limits[:, : len(scale)] = self._slope_limits[:, numbers] * scale
         return limits
 
     def _of_X(self, correction: Correction) -> Correction:
         """Return a function of `table` as a function of X."""
         return replace(correction, steps=self._steps, columns=self._columns, labels=self._labels)
+
+
+def _nearest_in_box(gram: Floats, wanted: Floats, bounds: Floats) -> Floats:
+    """Minimise ``(x - wanted) @ gram @ (x - wanted)`` within bounds that are zero or infinite."""
+    scale = np.sqrt(gram.diagonal() / (wanted @ gram @ wanted + 1e-100))
+    correlation = gram / np.sqrt(np.outer(gram.diagonal(), gram.diagonal()))
+
+    def distance(x: Floats) -> tuple[float, Floats]:
+        gradient = correlation @ (x - wanted * scale)
+        return (x - wanted * scale) @ gradient / 2, gradient
+
+    options = {"gtol": 1e-6, "ftol": 1e-10, "maxiter": 300}
+    return minimize(distance, wanted * scale, jac=True, bounds=bounds, options=options).x / scale

@@ -7,7 +7,6 @@ make up the correction of post-processing.
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 from sklearn.tree import ExtraTreeRegressor
@@ -28,6 +27,7 @@ _CROWD = 30  # the fewest people that a feature must single out to be read
 _FITTED_ROWS = 50_000
 _ENCODER_ROWS = 5_000
 _N_FOLDS = 10
+_TRIED_COLUMNS = 40
 _LEAST_PENALTY = 3.0
 _ROWS_PER_DEGREE_OF_FREEDOM = 50
 _TOLERATED_OPTIMISM = 0.04  # as a share of the covariance with the groups
@@ -86,7 +86,7 @@ class Directions:
         rows.sort()
         is_whole = len(rows) == count_rows(table)
         features = encoder.transform(table if is_whole else take_rows(table, rows))
-        is_read = _describes_a_crowd(features, encoder, task, rows, proba)
+        is_read = _describes_a_crowd(features, encoder, task, rows)
         stays = encoder.drop_levels(~is_read)
         filled = np.where(is_read, count_filled(features), 0)
         used = np.sort(np.argsort(-filled, kind="stable")[: min(MAX_COLUMNS, is_read.sum())])
@@ -110,28 +110,25 @@ class Directions:
     def influence(self, rows: Ints, change: Floats, at: Ints) -> Floats:
         """Return how the scores `at` some rows move when the group shares of `rows` change."""
         weights = self._weights[rows] * len(self._rows) / np.count_nonzero(self._weights)
+        change = np.pad(
+            change, [(0, 0), (0, len(self.scores) // len(self._inside) - change.shape[1])]
+        )
         targets = self._by_event(change, rows) * weights[:, None]
         moments = self._encode(rows).T @ targets - np.outer(self._centre, targets.sum(axis=0))
         slopes = self._root @ (self._root.T @ moments)
         level = targets.sum(axis=0) / len(self._rows) - self._centre @ slopes
         return (self._encode(at) @ slopes + level).T
 
-    def nearest(self, coef: Floats, limits: Floats) -> Floats:
-        """Return the slopes within some limits whose scores are closest to those of `coef`."""
-        scale = np.sqrt(self._gram.diagonal())
-        gram, (low, high) = self._gram / np.outer(scale, scale), limits[:, self._used] * scale
-        wanted = coef[self._used] * scale
-        size = wanted @ gram @ wanted + 1e-100
+    def gram_with(self, scores: Floats) -> tuple[Floats, Ints]:
+        """Return the penalised Gram matrix of the encoded columns that are used and some scores.
 
-        def distance(slopes: Floats) -> tuple[float, Floats]:
-            gradient = gram @ (slopes - wanted) / size
-            return (slopes - wanted) @ gradient / 2, gradient
-
-        options = {"gtol": 0, "ftol": 1e-7}
-        found = minimize(distance, wanted, jac=True, bounds=np.c_[low, high], options=options)
-        nearest = np.zeros(len(coef))
-        nearest[self._used] = found.x / scale
-        return nearest
+        The scores come last. Also returns the positions of those columns.
+        """
+        weights = self._weights[self._rows]
+        centred = scores[self._rows] - np.average(scores[self._rows], weights=weights)
+        products = self._features.T @ (weights * centred)
+        last = np.r_[products, weights @ centred**2 + _LEAST_PENALTY * 1e-3]
+        return np.c_[np.r_[self._gram, [products]], last], self._used
 
     def curved(self, risk: Floats, near: Floats) -> Floats:
         """Return the scores, plus what extremely randomised trees find in their residuals.
@@ -139,7 +136,7 @@ class Directions:
         The trees of each half of the rows score the other half. Their part is then shrunk by its
         regression on the residuals, so it vanishes where the groups are linear in X.
         """
-        rows, rng, weights = self._rows, self._rng, near[self._rows]
+        rows, rng, weights = self._rows, self._rng, near[self._rows] + near.mean()
         extra = np.c_[risk, self.scores.T]
         residuals = self._targets - self.scores[:, rows].T
         residuals -= np.average(residuals, axis=0, weights=weights)
@@ -147,7 +144,7 @@ class Directions:
             residuals.std(axis=0) + 1e-12,
             make_folds(0 * self._units, self._units, 2, rng),
         )
-        n_trees = min(2 + len(rows) // 5_000, _MAX_TREES)
+        n_trees = min(3 + len(rows) // 5_000, _MAX_TREES)
         found = np.zeros(self.scores.shape[::-1])
         for side in range(2 * half.max()):
             is_drawn = rng.random(len(rows)) < _TREE_ROWS * weights / weights.sum() * 2
@@ -159,7 +156,9 @@ class Directions:
             )
             trees = [
                 ExtraTreeRegressor(
-                    min_samples_leaf=_LEAF_ROWS, max_features=0.3, random_state=draw_seed(rng)
+                    min_samples_leaf=_LEAF_ROWS,
+                    max_features=min(features.shape[1], _TRIED_COLUMNS),
+                    random_state=draw_seed(rng),
                 ).fit(features, residuals[train] / scale)
                 for _ in range(n_trees)
             ]
@@ -168,7 +167,7 @@ class Directions:
                 votes = sum(tree.predict(features, check_input=False) for tree in trees)
                 found[test[batch]] = np.reshape(votes, (len(features), -1))
         shrinkage = weights @ (found[rows] * residuals) / (weights @ found[rows] ** 2 + 1e-100)
-        return self.scores + (found * shrinkage.clip(0, scale / n_trees)).T
+        return self.scores + (found * shrinkage.clip(0, 2 * scale / n_trees)).T
 
     def _by_event(self, values: Floats, rows: Ints) -> Floats:
         """Return a copy of some rows' columns for each event, which is zero outside of it."""
@@ -231,9 +230,7 @@ class Directions:
         return own if optimism > _TOLERATED_OPTIMISM * covariance else None
 
 
-def _describes_a_crowd(
-    features: Matrix, encoder: FeatureEncoder, task: Task, rows: Ints, proba: Floats
-) -> Mask:
+def _describes_a_crowd(features: Matrix, encoder: FeatureEncoder, task: Task, rows: Ints) -> Mask:
     """Mark the encoded columns whose slopes say nothing of any one person, or of a few.
 
     Such a column differs from its usual value for `_CROWD` clusters, or for a quarter of all. A text
@@ -245,12 +242,14 @@ def _describes_a_crowd(
     if is_clustered(data.clusters):
         n_people = count_filled(cluster_sums(abs(features), clusters))
     is_crowd = n_people >= min(_CROWD, len(np.unique(clusters)) / 4)
-    shown = np.flatnonzero(data.known[rows] if data.known.any() else data.external.given[rows])
+    shown, kinds = data.known[rows], data.recorded.group[rows]
+    if not shown.any() and data.external is not None:
+        shown, kinds = (
+            data.external.given[rows],
+            np.unique(data.external.mean[rows, 0], return_inverse=True)[1],
+        )
     for levels in encoder.level_blocks():
-        who, level = features[shown][:, levels].nonzero()
-        kinds = np.unique(
-            proba[rows[shown]] @ np.sqrt(2 + np.arange(proba.shape[1])), return_inverse=True
-        )[1]
-        if count_distinct(kinds[who], level).max(initial=0) < 2:
+        who, level = features[np.flatnonzero(shown)][:, levels].nonzero()
+        if count_distinct(kinds[shown][who], level).max(initial=0) < 2:
             is_crowd[levels] &= n_rows[levels] >= len(rows) / 20
     return is_crowd

@@ -28,6 +28,7 @@ from fairlearn_partial.mitigation.task import Task
 # The plain fit can dilute an overshot guide back to itself only if that is linear in its scores.
 _OVERSHOOT, _CURVED_OVERSHOOT = 2.0, 1.25
 _WORTH_A_CURVE = 0.004
+_FEW_SCORES = 20
 
 
 class Solver:
@@ -174,6 +175,8 @@ class Solver:
         task, notion, proba = self.task, self.goal.notion, self._proba[:, self.regressed]
         by_label = notion.is_by_label or not notion.is_about_selection
         events = task.groups.strata * len(task.classes) + by_label * task.y
+        if self.goal.selection_rate is not None and len(np.unique(self.plain.scores)) < _FEW_SCORES:
+            proba = np.c_[proba, task.y]  # for a direction that breaks their ties
         self.directions = Directions(table, task, proba, events, self.learner.rng)
         return self.directions
 

@@ -126,7 +126,7 @@ def warn_if_degenerate(assessor: Assessor, answer: Answer, method: str) -> None:
     findings += [
         f"gives {task.classes.tolist()[c]!r} to {after[c]:.1%} of the rows, where the plain "
         f"learner gives it to {before[c]:.1%}"
-        for c in np.flatnonzero(after < before / 2)
+        for c in np.flatnonzero((after < before / 2) & (not is_held))
     ]
     if findings:
         old, new = map(task.accuracy, both)

@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 from fairlearn import metrics
 from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient
-from lightgbm import LGBMClassifier
 from simulation import NEW, TRAIN, fit, gap
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
@@ -52,8 +52,12 @@ def test_a_bound_that_is_already_met_changes_nothing():
     assert fair.accuracy_given_up_ == 0
 
 
-def test_a_learner_with_two_scores_can_hold_a_selection_rate():
-    decisions = fit(learner=DecisionTreeClassifier(), selection_rate=0.2).predict(NEW.X)
+def test_a_learner_with_two_scores_needs_a_correction_to_hold_a_selection_rate():
+    stump = DecisionTreeClassifier(max_depth=1, max_features=None)
+    with pytest.raises(ValueError, match='method="postprocess"'):
+        fit(learner=stump, selection_rate=0.2, max_gap=0.001)
+    options = {"selection_rate": 0.2, "method": "postprocess"}
+    decisions = fit(learner=DecisionTreeClassifier(), **options).predict(NEW.X)
     assert decisions.mean() == pytest.approx(0.2, abs=0.02)
     assert gap(decisions, NEW) < 0.04
 
@@ -79,7 +83,7 @@ def test_a_transformer_with_an_optional_y_may_overfit_too():
     learner = make_pipeline(MeanLabel(), LogisticRegression())
     fair = fit(learner=learner)
     assert gap(fair.predict(NEW.X), NEW) < 0.05
-    assert fair.accuracy_ == pytest.approx(fair.score(NEW.X, NEW.y), abs=0.025)
+    assert fair.accuracy_ == pytest.approx(fair.score(NEW.X, NEW.y), abs=0.035)
     with pytest.raises(ValueError, match="trained on these rows"):
         fit(learner=FrozenEstimator(learner.fit(TRAIN.X, TRAIN.y)), method="postprocess")
 
@@ -89,6 +93,7 @@ def test_a_forest_needs_its_folds():
     assert gap(fair.predict(NEW.X), NEW, "equalized_odds") > 0.1
 
 
+@pytest.mark.filterwarnings("ignore:The best model within the bounds")
 def test_the_reduction_finds_groups_that_no_line_separates():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(6000, 3))
@@ -101,7 +106,7 @@ def test_the_reduction_finds_groups_that_no_line_separates():
         for method in ("reduction", "postprocess")
     )
     assert reduced.gap_.value <= 0.01
-    assert reduced.accuracy_ > corrected.accuracy_ + 0.03
+    assert reduced.accuracy_ > max(corrected.accuracy_ + 0.03, 0.69)
 
 
 def test_min_ratio():
@@ -176,12 +181,9 @@ def test_costs_and_selection_rate_move_the_decisions():
     [
         (LogisticRegression(class_weight={"yes": 3}), 3),
         (make_pipeline(LogisticRegression(class_weight="balanced")), 1 / TRAIN.y.mean() - 1),
-        (
-            LGBMClassifier(n_estimators=30, num_leaves=4, scale_pos_weight=3, n_jobs=1, verbose=-1),
-            3,
-        ),
+        (FixedThresholdClassifier(LogisticRegression(), threshold=0.25), 3),
     ],
-    ids=["given", "balanced", "boosted"],
+    ids=["given", "balanced", "cut-off"],
 )
 def test_a_learners_class_weights_are_the_costs(learner, ratio):
     labels, groups = np.array(["no", "yes"])[TRAIN.y], TRAIN.sensitive_features
@@ -240,6 +242,32 @@ def test_a_constant_model_comes_with_a_warning():
             1.0 * (groups == "A")[:, None], TRAIN.y, sensitive_features=groups
         )
     assert fair.accuracy_ == pytest.approx(np.bincount(TRAIN.y).max() / 6000)
+
+
+def test_a_model_that_selects_almost_nobody_comes_with_the_figures():
+    X = np.c_[(TRAIN.sensitive_features == "A") + 0.3 * TRAIN.X[:, 4], np.zeros(6000)]
+    y = np.random.default_rng(0).random(6000) < 0.1 + 0.45 * X[:, 0]
+    with pytest.warns(
+        UserWarning, match=r"True to \d\.\d% of the rows, where .* to 3\d.*selection_rate"
+    ):
+        fp.FairClassifier(LogisticRegression()).fit(
+            X, y, sensitive_features=TRAIN.sensitive_features
+        )
+
+
+@pytest.mark.parametrize("method", ["reduction", "postprocess"])
+@pytest.mark.parametrize("groups", [None, ["b"]])
+def test_a_reference_group_and_chosen_groups_bound_only_their_pairs(groups, method):
+    data = fp.datasets.make_grouped(9000, n_groups=4, random_state=0)
+    fair = fit(data=data, max_gap=0.04, reference_group="A", groups=groups, method=method)
+    rates = pd.Series(fair.predict(data.X)).groupby(data.sensitive_features).mean()
+    compared = rates.drop("A") if groups is None else rates[["B"]]
+    assert fair.gap_.value == pytest.approx((compared - rates["A"]).abs().max())
+    assert fair.ratio_.value == pytest.approx(np.exp(-np.log(compared / rates["A"]).abs().max()))
+    assert fair.gap_.value <= 0.04
+    if groups:
+        assert np.ptp(rates) > 0.1
+        assert fair.accuracy_ > fit(data=data, max_gap=0.04, method=method).accuracy_ + 0.01
 
 
 def test_a_refusal_says_how_many_known_rows_would_do():

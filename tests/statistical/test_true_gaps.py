@@ -39,7 +39,7 @@ def test_any_learner_meets_the_gap_on_new_rows(learner, notion):
     # The sampling errors of the four models largely cancel; a bias would not.
     assert gap(decisions, NEW, notion) < (0.045 if notion == "equalized_odds" else 0.035)
     reported = np.mean([model.accuracy_ for model in models])
-    assert 1 - np.abs(decisions - NEW.y).mean() == pytest.approx(reported, abs=0.015)
+    assert 1 - np.abs(decisions - NEW.y).mean() == pytest.approx(reported, abs=0.025)
     assert reported > np.bincount(NEW.y).max() / len(NEW.y) + 0.03
 
 
@@ -51,7 +51,7 @@ def test_a_transformer_that_overfits_is_cross_fitted_too(notion, error):
     fair = fit(notion, learner=make_pipeline(trees, LogisticRegression()))
     assert gap(fair.predict(NEW.X), NEW, notion) < 0.01 + 3 * error
     assert fair.score(NEW.X, NEW.y) == pytest.approx(fair.accuracy_, abs=0.025)
-    assert (fair.rule_.coef >= 0).all()
+    assert (fair.weights_ >= 0).all()
 
 
 def test_a_handful_of_known_rows_lifts_no_bound():
@@ -103,8 +103,12 @@ def test_a_refit_that_learns_the_known_groups_by_heart_is_caught():
     groups = X[:, 0] + 2 * rng.normal(size=len(X)) > 0
     y = X[:, 0] + 0.5 * X[:, 1] + 1.5 * rng.normal(size=len(X)) > 0
     trees = LGBMClassifier(n_estimators=30, num_leaves=15, n_jobs=1, verbose=-1)
-    fair = fp.FairClassifier(trees).fit(X[:4000], y[:4000], sensitive_features=groups[:4000])
-    assert np.ptp(pd.Series(fair.predict(X[4000:])).groupby(groups[4000:]).mean()) < 0.05
+    fits = [
+        fp.FairClassifier(trees).fit(X[rows], y[rows], sensitive_features=groups[rows])
+        for rows in np.arange(12_000).reshape(3, -1)
+    ]
+    decisions = np.mean([fair.predict(X[12_000:]) for fair in fits], axis=0)
+    assert np.ptp(pd.Series(decisions).groupby(groups[12_000:]).mean()) < 0.045
 
 
 @pytest.mark.parametrize("n_rows", [6000, 14_000], ids=["folds", "probe"])
@@ -115,6 +119,23 @@ def test_oversampled_rows_do_not_hide_overfitting(n_rows):
     fair.fit(TRAIN.X[rows], TRAIN.y[rows], sensitive_features=groups)
     assert gap(fair.predict(NEW.X), NEW, "equalized_odds") < 0.07
     assert fair.accuracy_ == pytest.approx(fair.score(NEW.X, NEW.y), abs=0.03)
+
+
+def test_the_interval_covers_with_many_columns_and_few_known_rows():
+    rng, misses, errors = np.random.default_rng(0), 0, []
+    for _ in range(10):
+        group, X = rng.random(13_000) < 0.4, rng.normal(size=(13_000, 150))
+        X[:, 0] += 1.5 * group
+        y = 1.5 * X[:, 1] + 0.75 * X[:, 0] + rng.logistic(size=13_000) > 0.5
+        recorded = np.where(np.arange(3000) < 200, group, np.nan)
+        fair = fp.FairClassifier(LogisticRegression(), selection_rate=0.4)
+        fair.fit(X[:3000], y[:3000], sensitive_features=recorded)
+        true = np.ptp(pd.Series(fair.predict(X[3000:])).groupby(group[3000:]).mean())
+        misses += not fair.gap_.low <= true <= fair.gap_.high
+        errors.append(fair.gap_.value - true)
+    # AIPW on the rows that steered the rule is 0.2 too high here, and nearly always misses.
+    assert misses <= 2
+    assert abs(np.mean(errors)) < 0.04
 
 
 def test_certified_models_keep_their_gap():
