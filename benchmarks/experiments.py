@@ -23,6 +23,7 @@ SOURCES = {
     "hmda": ("hmda.parquet", "https://github.com/jphall663/GWU_rml"),
     "lsac": _LSAC,
     "lsac-gender": _LSAC,
+    "texas": ("texas_payroll.parquet", "https://salaries.texastribune.org"),
     "fashion": ("fashion-mnist", "https://github.com/zalandoresearch/fashion-mnist"),
     "Smiling": ("celeba", _CELEBA),
     "Attractive": ("celeba", _CELEBA),
@@ -69,6 +70,7 @@ SOFT = {"data": ["adult"], "rows": [None], "group_nets": ["small"], "share": [0.
 SOFT_QUICK = 1, {"rows": [3000], "share": [0.1]}
 IMAGES = {"group_nets": ["small"], "share": [0.05], "method": [*soft_paper.PAPER, "defaults"]}
 OURS = ["unconstrained", "soft-constraints", "postprocess", "reduction", "reduction-all-known"]
+OURS += ["fixed-rate", "fixed-rate-all-known"]
 PEERS = ["known-only", "pseudo-labels", "linear-post", "fairret", "oxonfair", "all-known"]
 IMAGE_PARTS = [{}, {"share": [1], "method": ["vanilla", "reg_gap"]}]
 

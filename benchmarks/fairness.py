@@ -23,6 +23,7 @@ MOMENTS = {
 LEARNERS = {
     "logistic": LogisticRegression(max_iter=1000),
     "trees": LGBMClassifier(n_estimators=50, num_leaves=15, n_jobs=1, verbose=-1),
+    "default-trees": LGBMClassifier(n_jobs=1, verbose=-1),
 }
 GAP = 0.01
 
@@ -66,9 +67,12 @@ def linear_post(data: Split, learner: Any, notion: str) -> np.ndarray:
     return 1 * (cost - solved.ineqlin.marginals @ limits < 0)[n:]
 
 
-def fair_classifier(method: str, given: str, data: Split, learner: Any, notion: str) -> np.ndarray:
-    """Return FairClassifier's test decisions."""
-    fair = fp.FairClassifier(learner, notion, max_gap=GAP, method=method)
+def fair_classifier(
+    method: str, given: str, data: Split, learner: Any, notion: str, *, holds_rate: bool = False
+) -> np.ndarray:
+    """Return FairClassifier's test decisions. It may be held to the plain selection rate."""
+    rate = clone(learner).fit(data.X, data.y).predict(data.X).mean() if holds_rate else None
+    fair = fp.FairClassifier(learner, notion, max_gap=GAP, method=method, selection_rate=rate)
     groups = data.groups if given == "all" else data.recorded
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The best model within the bounds")
@@ -135,6 +139,8 @@ METHODS: dict[str, Callable[[Split, Any, str], np.ndarray]] = {
     "postprocess": partial(fair_classifier, "postprocess", "few"),
     "reduction": partial(fair_classifier, "reduction", "few"),
     "reduction-all-known": partial(fair_classifier, "reduction", "all"),
+    "fixed-rate": partial(fair_classifier, "reduction", "few", holds_rate=True),
+    "fixed-rate-all-known": partial(fair_classifier, "reduction", "all", holds_rate=True),
     "all-known": partial(exponentiated, "all"),
 }
 _split = lru_cache(1)(split)
@@ -143,6 +149,7 @@ _split = lru_cache(1)(split)
 def measure(
     *, folder: Any, data: str, seed: int, learner: str, depends_on: Any, notion: str, method: str
 ) -> dict[str, float]:
-    """Train one method, and return its test accuracy and true gap."""
+    """Train one method, and return its test accuracy, true gap and selection rate."""
     task = _split(data, folder, seed, depends_on)
-    return task.score(METHODS[method](task, LEARNERS[learner], notion), notion)
+    decisions = METHODS[method](task, LEARNERS[learner], notion)
+    return task.score(decisions, notion) | {"selected": decisions.mean()}

@@ -58,7 +58,7 @@ def comparison(results: pd.DataFrame) -> str:
 
 
 def by_set(results: pd.DataFrame, rows: list[str]) -> str:
-    """Return accuracy / true gap by data set, and the mean gap's standard error over seeds."""
+    """Return accuracy / true gap / any selection rate by set, and the mean gap's standard error."""
     tables = []
     for notion, part in results.groupby("notion"):
         accuracy, gap = (
@@ -66,6 +66,9 @@ def by_set(results: pd.DataFrame, rows: list[str]) -> str:
             for value in ("accuracy", "gap")
         )
         table = accuracy.map("{:.3f} / ".format) + gap.map("{:.3f}".format)
+        if "selected" in part:
+            shares = part.pivot_table("selected", rows, "data", sort=False)
+            table += shares.assign(mean=shares.mean(axis=1)).map(" / {:.0%}".format)
         table["error"] = (
             part.pivot_table("gap", rows, "seed")
             .sem(axis=1)

@@ -17,6 +17,8 @@ from speed import seconds
 
 import fairlearn_partial as fp
 
+SMALL = {name: LEARNERS[name] for name in ("logistic", "trees")}
+
 
 def quickest(job: partial) -> float:
     """Return the shortest time of two calls."""
@@ -29,7 +31,7 @@ def reduction(folder: Path, sets: list[str]) -> pd.DataFrame:
     for name in sets:
         data = split(name, folder, 0)
         given = {"X": data.X, "y": data.y, "sensitive_features": data.groups}
-        for (kind, learner), notion in product(LEARNERS.items(), MOMENTS):
+        for (kind, learner), notion in product(SMALL.items(), MOMENTS):
             fair = fp.FairClassifier(learner, notion, max_gap=GAP)
             ours = seconds(partial(fair.fit, **given))
             stock = seconds(partial(exponentiated, "all", data, learner, notion))
@@ -48,7 +50,7 @@ def reduction(folder: Path, sets: list[str]) -> pd.DataFrame:
 
 def postprocess(folder: Path, sets: list[str]) -> pd.DataFrame:
     """Time post-processing, as a multiple of the learner's own fit."""
-    rows, learners = {}, LEARNERS | {"default trees": HistGradientBoostingClassifier()}
+    rows, learners = {}, SMALL | {"default trees": HistGradientBoostingClassifier()}
     for name in sets:
         data = split(name, folder, 0)
         for kind, learner in learners.items():
@@ -68,7 +70,7 @@ def scale(folder: Path, sets: list[str]) -> pd.DataFrame:
     X = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
     del frame
     recorded = fp.datasets.hide_groups(race, 0.01, random_state=0)
-    learner = clone(LEARNERS["trees"]).set_params(n_estimators=100, num_leaves=31)
+    learner = clone(LEARNERS["default-trees"])
     plain, rows = seconds(partial(learner.fit, X, y)), {}
     for notion in MOMENTS:
         fair = fp.FairClassifier(learner, notion)

@@ -20,8 +20,8 @@ def check_classifier(model: Any, name: str) -> None:
     """Refuse what is not a scikit-learn classifier."""
     if hasattr(model, "predict") and not hasattr(model, "get_params"):
         raise ValueError(
-            f"{name} is a {type(model).__name__}, which is no scikit-learn classifier. For a native "
-            "booster, pass its scikit-learn wrapper: lightgbm.LGBMClassifier or xgboost.XGBClassifier."
+            f"{name} is a {type(model).__name__}, which is no scikit-learn classifier. For a "
+            "native booster, pass its wrapper: lightgbm.LGBMClassifier or xgboost.XGBClassifier."
         )
     tags = None if isinstance(model, type) else getattr(model, "__sklearn_tags__", None)
     if tags is None or tags().estimator_type != "classifier":

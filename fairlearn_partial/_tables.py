@@ -137,7 +137,7 @@ def take_params(params: dict[str, Any], n_rows: int, rows: Ints) -> dict[str, An
 
 
 def _length(value: Any) -> int | None:
-    shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
+    shape: Any = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
     return shape[0] if len(shape) else None
 
 

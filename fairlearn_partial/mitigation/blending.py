@@ -113,7 +113,7 @@ class Blender:
         cost: float,
         overshoot: float,
     ) -> Answer:
-        """Add to a list that holds the plain part, until a blend costs about what its guide does."""
+        """Add to a list of the plain part, until a blend costs about what its guide does."""
         own, directions, margin = guide.own, guide.directions, guide.margin
         best = self.search(parts, np.array([[0, -1.0]]))  # which gives a constant
         worth = max(_WORTH_A_PART, _NOISE / np.sqrt(len(margin)))
@@ -122,10 +122,8 @@ class Blender:
         share, reach = _share(guide.on_directions @ directions, margin), _OVERSHOOT
         aim = np.r_[guide.on_own, max(overshoot, _LEAST_STEP / share) * guide.on_directions]
         for n_made in range(1, min(len(directions) + _SPARE_PARTS, _MAX_PARTS)):
-            near, guide = (
-                nearness(margin[None]),
-                Guide(own, directions, *np.split(aim, [len(own)]), 0),
-            )
+            near = nearness(margin[None])
+            guide = Guide(own, directions, aim[: len(own)], aim[len(own) :], 0)
             guide = replace(guide, intercept=np.average(margin - guide.margin, weights=near))
             if (part := make(guide)) is None:
                 break

@@ -57,7 +57,7 @@ class RiskCurve:
     @classmethod
     def fit(cls, scores: Floats, y: Ints, weights: Floats, positive: int) -> "RiskCurve":
         """Return the curve for one of two classes. The scores rise with the second."""
-        scores, y, weights = (values[weights > 0] for values in (scores, y, weights))
+        scores, y, weights = scores[weights > 0], y[weights > 0], weights[weights > 0]
         n_bins = 1 + int(np.sqrt(len(scores)) / 3)
         edges = np.sort(scores)[np.arange(1, n_bins) * len(scores) // n_bins]
         bins = np.searchsorted(edges, scores)

@@ -95,7 +95,7 @@ def _nearest_in_box(gram: Floats, wanted: Floats, bounds: Floats) -> Floats:
     scale = np.sqrt(gram.diagonal() / (wanted @ gram @ wanted + 1e-100))
     correlation = gram / np.sqrt(np.outer(gram.diagonal(), gram.diagonal()))
 
-    def distance(x: Floats) -> tuple[float, Floats]:
+    def distance(x: Floats) -> tuple[Any, Floats]:
         gradient = correlation @ (x - wanted * scale)
         return (x - wanted * scale) @ gradient / 2, gradient
 

@@ -9,30 +9,27 @@ from typing import Any
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
-from sklearn.tree import ExtraTreeRegressor
 
-from fairlearn_partial._clusters import cluster_sums, count_distinct, effective_size, is_clustered
+from fairlearn_partial._clusters import effective_size, is_clustered
 from fairlearn_partial._encoding import FeatureEncoder
 from fairlearn_partial._estimator_utils import split_steps, transform
 from fairlearn_partial._matrices import batches, count_filled, dense
-from fairlearn_partial._parameters import draw_seed
 from fairlearn_partial._split import make_folds
 from fairlearn_partial._tables import count_rows, is_documents, take_rows
-from fairlearn_partial._types import Floats, Ints, Mask, Matrix
+from fairlearn_partial._types import Floats, Ints, Matrix
+from fairlearn_partial.mitigation.crowds import describes_a_crowd
+from fairlearn_partial.mitigation.curvature import predict_residuals
 from fairlearn_partial.mitigation.effects import MAX_COLUMNS
 from fairlearn_partial.mitigation.rule import Correction
 from fairlearn_partial.mitigation.task import Task
 
-_CROWD = 30  # the fewest people that a feature must single out to be read
 _FITTED_ROWS = 50_000
 _ENCODER_ROWS = 5_000
 _N_FOLDS = 10
-_TRIED_COLUMNS = 40
 _LEAST_PENALTY = 3.0
 _ROWS_PER_DEGREE_OF_FREEDOM = 50
 _TOLERATED_OPTIMISM = 0.04  # as a share of the covariance with the groups
 _NEGLIGIBLE_CHANCE = 0.1  # likewise, by a rough estimate
-_MAX_TREES, _TREE_ROWS, _LEAF_ROWS = 8, 8_000, 15
 
 
 def guide_features(model: Any, X: Any) -> Any:
@@ -77,16 +74,13 @@ class Directions:
         events: Ints,
         rng: np.random.Generator,
     ) -> None:
-        weights = task.weights
-        rows, encoder = (
-            rng.permutation(np.flatnonzero(weights > 0))[:_FITTED_ROWS],
-            FeatureEncoder(),
-        )
+        weights, encoder = task.weights, FeatureEncoder()
+        rows = rng.permutation(np.flatnonzero(weights > 0))[:_FITTED_ROWS]
         encoder.fit_transform(take_rows(table, rows[:_ENCODER_ROWS]))
         rows.sort()
         is_whole = len(rows) == count_rows(table)
         features = encoder.transform(table if is_whole else take_rows(table, rows))
-        is_read = _describes_a_crowd(features, encoder, task, rows)
+        is_read = describes_a_crowd(features, encoder, task.groups.data, rows)
         stays = encoder.drop_levels(~is_read)
         filled = np.where(is_read, count_filled(features), 0)
         used = np.sort(np.argsort(-filled, kind="stable")[: min(MAX_COLUMNS, is_read.sum())])
@@ -110,9 +104,8 @@ class Directions:
     def influence(self, rows: Ints, change: Floats, at: Ints) -> Floats:
         """Return how the scores `at` some rows move when the group shares of `rows` change."""
         weights = self._weights[rows] * len(self._rows) / np.count_nonzero(self._weights)
-        change = np.pad(
-            change, [(0, 0), (0, len(self.scores) // len(self._inside) - change.shape[1])]
-        )
+        n_targets = len(self.scores) // len(self._inside)  # of which the groups are the first
+        change = np.pad(change, [(0, 0), (0, n_targets - change.shape[1])])
         targets = self._by_event(change, rows) * weights[:, None]
         moments = self._encode(rows).T @ targets - np.outer(self._centre, targets.sum(axis=0))
         slopes = self._root @ (self._root.T @ moments)
@@ -131,43 +124,22 @@ class Directions:
         return np.c_[np.r_[self._gram, [products]], last], self._used
 
     def curved(self, risk: Floats, near: Floats) -> Floats:
-        """Return the scores, plus what extremely randomised trees find in their residuals.
+        """Return the scores, plus what trees find in their residuals, above all `near` a boundary.
 
-        The trees of each half of the rows score the other half. Their part is then shrunk by its
-        regression on the residuals, so it vanishes where the groups are linear in X.
+        The trees also read the scores, and the plain fit's `risk`.
         """
-        rows, rng, weights = self._rows, self._rng, near[self._rows] + near.mean()
-        extra = np.c_[risk, self.scores.T]
-        residuals = self._targets - self.scores[:, rows].T
-        residuals -= np.average(residuals, axis=0, weights=weights)
-        scale, half = (
-            residuals.std(axis=0) + 1e-12,
-            make_folds(0 * self._units, self._units, 2, rng),
+        extra, weights = np.c_[risk, self.scores.T], np.zeros(len(risk))
+        residuals = np.zeros(self.scores.shape[::-1])
+        residuals[self._rows] = self._targets - extra[self._rows, 1:]
+        weights[self._rows] = (self._weights * (near + near.mean()))[self._rows]
+
+        def features_of(rows: Ints) -> Floats:
+            return np.hstack([dense(self._encode(rows), "f4"), extra[rows]], dtype="f4")
+
+        return (
+            self.scores
+            + predict_residuals(features_of, residuals, weights, self._units, self._rng).T
         )
-        n_trees = min(3 + len(rows) // 5_000, _MAX_TREES)
-        found = np.zeros(self.scores.shape[::-1])
-        for side in range(2 * half.max()):
-            is_drawn = rng.random(len(rows)) < _TREE_ROWS * weights / weights.sum() * 2
-            if not len(train := np.flatnonzero(is_drawn & (half[rows] != side))):
-                continue
-            features, test = (
-                np.c_[dense(self._features[train]), extra[rows[train]]],
-                np.flatnonzero(half == side),
-            )
-            trees = [
-                ExtraTreeRegressor(
-                    min_samples_leaf=_LEAF_ROWS,
-                    max_features=min(features.shape[1], _TRIED_COLUMNS),
-                    random_state=draw_seed(rng),
-                ).fit(features, residuals[train] / scale)
-                for _ in range(n_trees)
-            ]
-            for batch in batches(len(test)):
-                features = np.c_[dense(self._encode(test[batch])), extra[test[batch]]].astype("f4")
-                votes = sum(tree.predict(features, check_input=False) for tree in trees)
-                found[test[batch]] = np.reshape(votes, (len(features), -1))
-        shrinkage = weights @ (found[rows] * residuals) / (weights @ found[rows] ** 2 + 1e-100)
-        return self.scores + (found * shrinkage.clip(0, 2 * scale / n_trees)).T
 
     def _by_event(self, values: Floats, rows: Ints) -> Floats:
         """Return a copy of some rows' columns for each event, which is zero outside of it."""
@@ -208,7 +180,7 @@ class Directions:
         return slopes, weights * np.concatenate(distances)
 
     def _own_influence(self, leverage: Floats) -> Floats | None:
-        """Return what each row and the others of its unit add to its scores, unless it is little."""
+        """Return what each row and the others of its unit add to its scores, if that is much."""
         rows, targets, weights = self._rows, self._targets, self._weights[self._rows]
         fitted, own = self.scores[:, rows].T, np.zeros(self.scores.shape)
         if is_clustered(
@@ -228,28 +200,3 @@ class Directions:
             weights @ (p * targets).sum(axis=1) for p in (own[:, rows].T, fitted)
         )
         return own if optimism > _TOLERATED_OPTIMISM * covariance else None
-
-
-def _describes_a_crowd(features: Matrix, encoder: FeatureEncoder, task: Task, rows: Ints) -> Mask:
-    """Mark the encoded columns whose slopes say nothing of any one person, or of a few.
-
-    Such a column differs from its usual value for `_CROWD` clusters, or for a quarter of all. A text
-    column in which no value holds two groups may be an id that was not passed as the clusters. Of
-    its values, only those of a twentieth of the rows are read.
-    """
-    data, n_rows = task.groups.data, count_filled(features)
-    n_people, clusters = n_rows, data.clusters[rows]
-    if is_clustered(data.clusters):
-        n_people = count_filled(cluster_sums(abs(features), clusters))
-    is_crowd = n_people >= min(_CROWD, len(np.unique(clusters)) / 4)
-    shown, kinds = data.known[rows], data.recorded.group[rows]
-    if not shown.any() and data.external is not None:
-        shown, kinds = (
-            data.external.given[rows],
-            np.unique(data.external.mean[rows, 0], return_inverse=True)[1],
-        )
-    for levels in encoder.level_blocks():
-        who, level = features[np.flatnonzero(shown)][:, levels].nonzero()
-        if count_distinct(kinds[shown][who], level).max(initial=0) < 2:
-            is_crowd[levels] &= n_rows[levels] >= len(rows) / 20
-    return is_crowd

@@ -20,7 +20,7 @@ from fairlearn_partial._tables import (
     spread_evenly,
     take_rows,
 )
-from fairlearn_partial._types import Floats
+from fairlearn_partial._types import Floats, Mask
 
 MAX_COLUMNS = 1_000
 _POOL_ROWS = 3_000
@@ -97,11 +97,11 @@ class Probe:
                 limits[1, j] = limit
         return limits
 
-    def average_effects(self, changes: Floats) -> tuple[Floats, Floats]:
+    def average_effects(self, changes: Floats) -> tuple[Floats, Mask]:
         """Return each column's mean effect per standard deviation, and whether its sign is sure."""
-        steps = np.nan_to_num(self.steps)
+        steps: Floats = np.nan_to_num(self.steps)
         signed = changes * np.sign(steps)
-        effects = signed.sum(axis=1) / (abs(steps).sum(axis=1) + 1e-300) * self.spreads
+        effects = signed.sum(axis=1) / (np.abs(steps).sum(axis=1) + 1e-300) * self.spreads
         return effects, abs(signed.sum(axis=1)) > 2 * np.sqrt((signed**2).sum(axis=1))
 
 

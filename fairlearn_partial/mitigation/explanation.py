@@ -74,7 +74,9 @@ def _terms(
         names = np.array(_names(correction.steps, X, np.shape(table)[1]), dtype=object)
         if (columns := correction.positions(table)) is not None:
             names = names[columns]
-        encoded = dense(correction.encode(X)) - (0 if means is None else means[-1])
+        encoded = dense(correction.encode(X))
+        if means is not None and means[-1] is not None:
+            encoded = encoded - means[-1]
         yield names[correction.encoder.sources()].tolist(), encoded[:, :, None] * correction.coef
 
 
@@ -82,7 +84,7 @@ def _names(steps: list[Any], X: Any, n_columns: int | None = None) -> list[str]:
     """Return the names of the columns that some transformers make of X."""
     if not steps:
         return [*map(str, column_labels(X))] or [f"x{j}" for j in range(np.shape(X)[1])]
-    names = None
+    names: Any = None
     try:
         for step in steps:
             names = step.get_feature_names_out(names)

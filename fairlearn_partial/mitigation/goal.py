@@ -102,7 +102,7 @@ class Goal:
             n_members += not data.known.all()  # for the linear estimate
         if task.ensemble and not data.known.all():
             n_members += count_members(task.group_model, data) - 1
-        sizes = [possible[rows].any(axis=0)[bounded].sum() for _, rows in self.comparisons(task)]
+        sizes = [possible[rows][:, bounded].any(axis=0).sum() for _, rows in self.comparisons(task)]
         check_rates([size + (self.to_overall is not None) for size in sizes if size] * n_members)
 
     def cost_table(self, task: Task, by_default: Callable[[], Floats]) -> Floats:

@@ -40,7 +40,7 @@ def refit(learner: Learner, guide: Guide, log_odds: Floats, at_cut: float) -> Pa
 def relabel(y: Ints, risk: Floats, wanted: Floats, rng: np.random.Generator) -> Ints:
     """Flip as few labels as turn each row's chance of a 1 from its `risk` into the `wanted` one.
 
-    A 0 is flipped with the chance (wanted - risk) / (1 - risk), and a 1 with (risk - wanted) / risk.
+    A 0 is flipped with the chance (wanted - risk) / (1 - risk), and a 1 with 1 - wanted / risk.
     The flips are a systematic sample in the order of `wanted`, so equal rows get their exact share.
     """
     chances = np.where(y, risk - wanted, wanted - risk) / (np.where(y, risk, 1 - risk) + 1e-12)

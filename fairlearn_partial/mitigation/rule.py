@@ -114,7 +114,7 @@ class Rule:
         """Return one linear learner in place of several, if it gives some rows the same margins."""
         if len(self.scorers) == 1 or not all(is_linear(scorer.model) for scorer in self.scorers):
             return self
-        first, total = deepcopy(self.scorers[0]), sum(self.weights)
+        first, total = deepcopy(self.scorers[0]), np.sum(self.weights, axis=0)
         lasts = [deciders(scorer.model)[-1] for scorer in self.scorers]
         if len({np.shape(last.coef_) for last in lasts}) > 1:
             return self

@@ -71,7 +71,7 @@ class Search:
         self._cheapest = self._constants[np.r_[0, sample.gains[0].sum(axis=1)].argmin()]
 
     def sketch(self, start: Floats, *, is_near: bool = False) -> tuple[Floats, float]:
-        """Return a rule that solves the blurred problem, and about what meeting the bounds costs."""
+        """Return a rule that solves the blurred problem, and about what a real one would cost."""
         blurred, bounds, sketches = self._blurred, self._problem.bounds, []
         point, constant = blurred.point(start), self._judge(self._cheapest)
         scale = blurred.spread(point)
@@ -123,7 +123,7 @@ class Search:
         return found
 
     def _try_nearby(self, starts: list[Floats], scale: float) -> list[Solution]:
-        """Walk at random by the real decisions. Return the best rule, and the best within bounds."""
+        """Walk at random by the real decisions. Return the best rule, and the best that is met."""
         problem, blurred, rng = self._problem, self._blurred, np.random.default_rng(0)
         coef = blurred.coef(point := starts[-1])
         cuts = Cuts(problem, self._scores, coef[:, :-1] @ self._scores + coef[:, -1:])

@@ -134,11 +134,8 @@ class Solver:
 
     def _reduce(self, blender: Blender, plain: Answer) -> Answer:
         """Return the best blend of refits."""
-        [scorer], scores, cut = (
-            self.plain.rule.scorers,
-            self.plain.scores,
-            -plain.solution.coef[0, -1],
-        )
+        [scorer], scores = self.plain.rule.scorers, self.plain.scores
+        cut = -plain.solution.coef[0, -1]
         log_odds, at_cut = (self._slope * v + self._intercepts[0] for v in (scores[0], cut))
         directions = self._find_directions(guide_features(scorer.model, self.task.X))
         guide, cost = blender.guide(scores, directions.scores, cut)
@@ -181,7 +178,7 @@ class Solver:
         return self.directions
 
     def _make(self, make: Callable[[Guide], Part | None], guide: Guide) -> Part | None:
-        """Make a part, and take off its scores what each row's own group added through the guide."""
+        """Make a part, less what each row's own group added to its score through the guide."""
         part = make(guide)
         if part is None or self.directions is None or self.directions.own is None:
             return part

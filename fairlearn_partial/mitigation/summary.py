@@ -1,4 +1,4 @@
-"""Set a fair model beside the plain one: as a table, and as a warning where little of it is left."""
+"""Set a fair model beside the plain one: in a table, and in a warning where little is left."""
 
 import warnings
 from collections.abc import Hashable, Iterator
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairlearn_partial._statistics import STATISTICS, Notion
-from fairlearn_partial._types import Floats
+from fairlearn_partial._types import Floats, Ints
 from fairlearn_partial.mitigation.assessment import Assessor, Measured
 from fairlearn_partial.mitigation.blending import Answer
 
@@ -70,8 +70,8 @@ def _figures(assessor: Assessor, measured: Measured) -> Iterator[tuple[tuple, tu
     suffix = {c: f" of {task.classes.tolist()[c]!r}" * (not task.is_sided) for c in positives}
     yield ("overall", "accuracy"), _exact(task.accuracy(decisions))
     for c in positives:
-        for name, statistic in _OVERALL.items():
-            terms = STATISTICS[statistic].terms(task.y, decisions, c)
+        for name, of_core in _OVERALL.items():
+            terms = STATISTICS[of_core].terms(task.y, decisions, c)
             weights = task.weights * terms.counted
             value = weights @ terms.values / weights.sum() if weights.any() else np.nan
             yield ("overall", name + suffix[c]), _exact(value)
@@ -95,7 +95,7 @@ def _figures(assessor: Assessor, measured: Measured) -> Iterator[tuple[tuple, tu
             yield (group, name), (estimate.value, estimate.low, estimate.high)
 
 
-def _auc(scores: Floats, y: Floats, weights: Floats) -> float:
+def _auc(scores: Floats, y: Ints, weights: Floats) -> float:
     """Return `roc_auc_score`, with which a fit of logistic regression takes 1.2 times as long."""
     ranks = np.unique(scores, return_inverse=True)[1]
     zeros, ones = (np.bincount(ranks, weights * (y == label)) for label in (0, 1))
