@@ -8,11 +8,13 @@ that kept its name, but not its attributes, goes through `upgrade`.
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from inspect import signature
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
 
 from fairlearn_partial._encoding import FeatureEncoder
@@ -67,16 +69,17 @@ def register_old_names() -> None:
 def upgrade(saved: Any, state: dict[str, Any]) -> dict[str, Any]:
     """Return the attributes of an object from format 1 as they are today."""
     kinds = {kind.__name__ for kind in type(saved).__mro__}
+    if isinstance(saved, BaseEstimator):  # A parameter that was added since has its default.
+        parameters = signature(type(saved)).parameters.values()
+        state = {p.name: p.default for p in parameters if p.default is not p.empty} | state
     if "AuditReport" in kinds:
         old, estimator = state.pop("_membership"), state.pop("_evidence")
         declared = [] if old.unseen is None else old.unseen.names
         known = {"allowed": old.allowed, "quality": old.quality, "declared": declared}
         vars(estimator).update(known, ignores_external=old.set_aside)
         state["_estimator"] = estimator
-    if "FairClassifier" in kinds:
-        state |= {"reference_group": None, "groups": None}
-        if "rule_" in state:
-            state["rule_"] = _rule(state["rule_"])
+    if "FairClassifier" in kinds and "rule_" in state:
+        state["rule_"] = _rule(state["rule_"])
     if "SoftFairLoss" in kinds:
         state |= {"positive": 1, "_tables": {}}
         if not state["notion"].is_about_selection and state["_rates"] is not None:

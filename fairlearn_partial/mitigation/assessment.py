@@ -17,6 +17,7 @@ from fairlearn_partial.inference.intervals import (
 )
 from fairlearn_partial.inference.means import GroupMeanEstimator
 from fairlearn_partial.inference.proxy import stable_linear_shares
+from fairlearn_partial.inference.shrinkage import expected_disparity
 from fairlearn_partial.mitigation.blending import Answer, Part
 from fairlearn_partial.mitigation.effects import Probe
 from fairlearn_partial.mitigation.scores import decide
@@ -32,12 +33,12 @@ _PROBED_PAIRS = 40
 class Measured:
     """What an answer does on the assessor's rows.
 
-    `unsteered` are the decisions that AIPW corrects with; see `Unsteered`.
+    `unsteered` are the decisions that AIPW corrects with, if these rows' groups steered the answer.
     """
 
     margins: Floats
     decisions: Ints
-    unsteered: Ints
+    unsteered: Ints | None
     gap: Estimate
     ratio: Estimate
 
@@ -67,7 +68,7 @@ class Assessor:
         """Return an answer's decisions, and their gap and ratio."""
         decisions = decide(margins := answer.margins(self.scores))
         is_plain = answer.parts == [self.solver.plain]
-        unsteered = decisions if is_plain else self.unsteered.decisions(margins)
+        unsteered = None if is_plain else self.unsteered.decisions(margins)
         return Measured(margins, decisions, unsteered, *self.disparity(decisions, unsteered))
 
     def decisions(self, answer: Answer) -> Ints:
@@ -100,6 +101,17 @@ class Assessor:
         ratio = min(
             (estimate_min_ratio(r, level, reference) for r in rates), key=attrgetter("value")
         )
+        if unsteered is not None and not gap.reason:
+            proba, task = self.estimator.proba[:, bounded], self.task
+            modelled = [
+                group_means(table[task.y, decisions], task.weights * rows, proba)
+                for table, rows in goal.comparisons(task)
+            ]
+            expected = expected_disparity(rates[0], modelled, reference)
+            gap, ratio = (
+                replace(figure, value=float(np.clip(value, figure.low, figure.high)))
+                for figure, value in zip((gap, ratio), expected, strict=True)
+            )
         if len(self.task.classes) == 2:
             if not self.task.is_sided and goal.notion.is_about_selection:
                 ratio = replace(ratio, value=np.nan, low=np.nan, high=np.nan, reason=_NO_SIDE)

@@ -32,8 +32,7 @@ _N_FOLDS = 3
 _PROBE_ROWS = 3_000
 _MIN_ROWS_TO_PROBE = 12_000
 _ROWS_PER_COEF = 20
-_COARSE_OPTIMISM = 0.45
-_NEGLIGIBLE = 0.05  # as a share of the squared error
+_NEGLIGIBLE, _NEGLIGIBLE_IF_COARSE = 0.05, 0.15  # as shares of the squared error
 
 
 @dataclass
@@ -107,8 +106,9 @@ class Learner:
         # Now that the folds are paid for, only a learner that hardly overfits does better without.
         # A small tree, which has few distinct scores, can be quite unlike its folds.
         is_coarse = len(pd.unique(scores[0])) * _ROWS_PER_COEF <= len(rows)
-        optimism = _COARSE_OPTIMISM if is_coarse else 0.75 * self.optimism
-        if is_forced or error(out_of_fold, rows) > seen + max(optimism * lead, _NEGLIGIBLE * seen):
+        negligible = (_NEGLIGIBLE_IF_COARSE if is_coarse else _NEGLIGIBLE) * seen
+        tolerated = max(0.75 * self.optimism * lead, negligible)
+        if is_forced or error(out_of_fold, rows) > seen + tolerated:
             return scorer, out_of_fold
         self._folds = []
         return scorer, scores

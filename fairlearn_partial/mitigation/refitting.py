@@ -5,6 +5,7 @@ it does with its rows, from resampling to cross-validation, works as it does alo
 """
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import expit
 
 from fairlearn_partial._types import Floats, Ints
@@ -14,11 +15,10 @@ from fairlearn_partial.mitigation.rule import Rule
 
 _LEAST_SPREAD = 2.0  # of the wanted log odds; with less, the labels are mostly noise
 _MOST_SHARPENING = 3.0
-_LEAST_ROWS = 30
 
 
 def refit(learner: Learner, guide: Guide, log_odds: Floats, at_cut: float) -> Part | None:
-    """Return a fit whose scores follow a guide, or None if that leaves too few rows of a class.
+    """Return a fit whose scores follow a guide, or None if that leaves only one class.
 
     `log_odds` are the plain fit's, calibrated, and `at_cut` those at which its decisions change.
     """
@@ -30,8 +30,13 @@ def refit(learner: Learner, guide: Guide, log_odds: Floats, at_cut: float) -> Pa
             0, 0
         ]
         scale = min(1 / max(slope, 1e-12), _MOST_SHARPENING * scale)
-    labels = relabel(y, expit(log_odds), expit(at_cut + scale * guide.margin), learner.rng)
-    if np.bincount(labels, minlength=2).min() < min(_LEAST_ROWS, np.bincount(y).min() / 2):
+    wanted = at_cut + scale * guide.margin
+    # A guide that nearly gives everybody one class would leave too few rows of the other.
+    share = np.clip(expit(wanted).mean(), y.mean() / 2, (1 + y.mean()) / 2)
+    reach = abs(wanted).max() + 40
+    wanted += brentq(lambda shift: expit(wanted + shift).mean() - share, -reach, reach, xtol=0.01)
+    labels = relabel(y, expit(log_odds), expit(wanted), learner.rng)
+    if np.ptp(labels) == 0:
         return None
     scorer, scores = learner.fit(labels)
     return Part(Rule.of(scorer, 1), scores)

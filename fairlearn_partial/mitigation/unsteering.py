@@ -27,12 +27,16 @@ class Unsteered:
     membership: Membership
     jackknife: Jackknife
 
-    def decisions(self, margins: Floats) -> Ints:
-        """Return a rule's decisions for the training rows, with the known rows' leaning removed."""
+    def decisions(self, margins: Floats) -> Ints | None:
+        """Return a rule's decisions for the training rows, with the known rows' leaning removed.
+
+        For those, the rule is replaced by its regression on the directions and the plain fit. The
+        result is None if no group model has steered a decision.
+        """
         directions, plain = self.solver.directions, self.solver.plain.scores
         decisions = decide(margins)
         if directions is None or not self.jackknife.folds or np.ptp(decisions) == 0:
-            return decisions
+            return None
         basis = np.r_[directions.scores, plain]
         coef = regress(margins, basis, nearness(margins))
         slopes = coef[:, : len(directions.scores)]

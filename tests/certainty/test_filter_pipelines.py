@@ -334,6 +334,7 @@ def test_groups_reach_a_pipeline_inside_a_search_and_frames_stay_frames(data):
     assert pipeline[-1].estimator_.best_estimator_[-1].groups_ == ["A", "B"]
 
 
+@pytest.mark.filterwarnings("ignore:The best model within the bounds")
 def test_auto_draws_the_groups_where_the_features_hardly_show_them():
     rng = np.random.default_rng(0)
     group = rng.random(8000) < 0.5

@@ -297,7 +297,7 @@ def test_categories_survive_skops():
 
 
 def test_folds_in_parallel_change_nothing():
-    tree = DecisionTreeClassifier(max_features=2)
+    tree = RandomForestClassifier(5)
     with joblib.parallel_config("threading"):
         parallel = fit(estimator=tree, n_jobs=2)
     np.testing.assert_array_equal(parallel.predict_proba(X), fit(estimator=tree).predict_proba(X))

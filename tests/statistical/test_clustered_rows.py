@@ -63,6 +63,7 @@ def test_a_persons_unknown_rows_are_predicted_without_their_known_ones():
 @pytest.mark.parametrize(
     ("learner", "n_features"), [(DecisionTreeClassifier(), 5), (LogisticRegression(), 100)]
 )
+@pytest.mark.filterwarnings("ignore:The best model within the bounds")
 def test_the_figures_of_a_fit_hold_for_new_people(learner, n_features):
     new = fp.datasets.make_grouped(20_000, n_features=n_features, random_state=99)
     models = [

@@ -127,7 +127,7 @@ def test_the_interval_covers_with_many_columns_and_few_known_rows():
         group, X = rng.random(13_000) < 0.4, rng.normal(size=(13_000, 150))
         X[:, 0] += 1.5 * group
         y = 1.5 * X[:, 1] + 0.75 * X[:, 0] + rng.logistic(size=13_000) > 0.5
-        recorded = np.where(np.arange(3000) < 200, group, np.nan)
+        recorded = np.where(np.arange(3000) < 200, group[:3000], np.nan)
         fair = fp.FairClassifier(LogisticRegression(), selection_rate=0.4)
         fair.fit(X[:3000], y[:3000], sensitive_features=recorded)
         true = np.ptp(pd.Series(fair.predict(X[3000:])).groupby(group[3000:]).mean())
@@ -152,6 +152,7 @@ def test_certified_models_keep_their_gap():
     assert np.mean(gaps) > 0.04
 
 
+@pytest.mark.filterwarnings("ignore:The best model within the bounds")
 def test_the_correction_does_not_learn_the_noise_in_weak_probabilities():
     def true_gap(seed):
         rng = np.random.default_rng(seed)
