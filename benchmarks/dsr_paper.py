@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from fairlearn import reductions
 from fairlearn.adversarial import AdversarialFairnessClassifier
-from protocol import Split, expected_decisions, split
+from protocol import OTHER_TASKS, TASKS, Split, expected_decisions, split
 from scipy.special import expit, logit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
@@ -41,7 +41,9 @@ OTHERS = "unconstrained", "true groups", "Proxy-KNN", "Proxy-DNN", "FairClassifi
 LEARNERS = "logistic", "forest", "trees", "network", "adversarial"
 SHARE_KNOWN = 20 / (20 + 56)  # the paper knows 20% of all rows, and trains on 56%
 THRESHOLDS = {"adult": 0.3, "celeba": 0.3, "compas": 0.6, "acs": 0.6, "lsac-gender": 0.66}
+THRESHOLDS["celeba-smiling"] = THRESHOLDS["celeba"]
 N_RELATED = 3
+OTHER_TASKS["celeba-smiling"] = replace(TASKS["celeba"], target="Smiling")
 
 
 @lru_cache(6)

@@ -19,6 +19,7 @@ SOURCES = {
     "acs": _ACS,
     "races": _ACS,
     "celeba": ("celeba.csv.zip", _CELEBA),
+    "celeba-smiling": ("celeba.csv.zip", _CELEBA),
     "compas": ("compas.parquet", "https://github.com/propublica/compas-analysis"),
     "hmda": ("hmda.parquet", "https://github.com/jphall663/GWU_rml"),
     "lsac": _LSAC,
@@ -66,9 +67,11 @@ TABLES = {"rows": [15_000], "epochs": [150]}
 DSR_QUICK = 1, {"data": ["adult"], "rows": [2000], "epochs": [20], "learner": ["logistic"]}
 DSR_FULL = {"rows": [None], "epochs": [150], "notion": [DP, EOP, EOD]}
 BOUNDS = {"bound": [0.005, 0.01, 0.02, 0.03, 0.05, 0.08, 0.12, 0.2]}
-SOFT = {"data": ["adult"], "rows": [None], "group_nets": ["small"], "share": [0.05, 0.1, 0.25, 0.5]}
-SOFT_QUICK = 1, {"rows": [3000], "share": [0.1]}
+SOFT = {"data": ["adult-no-capital"], "validation": ["annotated"], "rows": [None]}
+SOFT |= {"group_nets": ["paper"], "share": [0.05, 0.1, 0.25, 0.5]}
+SOFT_QUICK = 1, {"rows": [3000], "share": [0.1], "group_nets": ["small"]}
 IMAGES = {"group_nets": ["small"], "share": [0.05], "method": [*soft_paper.PAPER, "defaults"]}
+IMAGES |= {"validation": ["partial"]}
 OURS = ["unconstrained", "soft-constraints", "postprocess", "reduction", "reduction-all-known"]
 OURS += ["fixed-rate", "fixed-rate-all-known"]
 PEERS = ["known-only", "pseudo-labels", "linear-post", "fairret", "oxonfair", "all-known"]
@@ -81,13 +84,13 @@ def _against_peers(**run: Any) -> dict[str, float]:
     return fairness.measure(**run)
 
 
-def _comparison(data: str, learner: str) -> Experiment:
+def _comparison(data: str, learner: str, n_seeds: int) -> Experiment:
     plain = ["unconstrained", *dsr_paper.BASELINES, "uncertain", "uncertain-released"]
     constrained = ["true groups", "certain", "certain-released", "FairClassifier"]
     return Experiment(
         dsr_paper.measure,
         DSR | TABLES | {"data": [data], "learner": [learner]},
-        {"docs": (3, {}), "full": (7, DSR_FULL | {"notion": [DP]})},
+        {"docs": (n_seeds, {}), "full": (7, DSR_FULL | {"notion": [DP]})},
         reports.comparison,
         parts=[{"method": plain}, {"method": constrained, "notion": [DP, EOP, EOD]}],
     )
@@ -97,23 +100,23 @@ EXPERIMENTS = {
     "soft-labels": Experiment(
         soft_paper.measure,
         SOFT | {"method": [*soft_paper.PAPER, "defaults", "FairClassifier"]},
-        {"quick": SOFT_QUICK, "docs": (3, {}), "full": (50, {"group_nets": ["paper"]})},
+        {"quick": SOFT_QUICK, "docs": (5, {}), "full": (50, {})},
         reports.by_share,
         reports.share_figure,
         [{}, {"share": [1], "method": ["vanilla", "reg_gap", "defaults", "FairClassifier"]}],
     ),
-    "soft-features": Experiment(
+    "soft-settings": Experiment(
         soft_paper.measure,
-        SOFT | {"data": ["adult-binned"]},
-        {"docs": (3, {}), "full": (50, {"group_nets": ["paper"]})},
+        SOFT | {"data": ["adult", "adult-no-capital"], "validation": ["partial", "annotated"]},
+        {"docs": (5, {}), "full": (50, {})},
         reports.by_share,
         parts=[
-            {"share": [0.1], "method": ["soft_reg"]},
+            {"share": [0.1], "method": ["pseudo", "soft_reg"]},
             {"share": [1], "method": ["vanilla", "reg_gap"]},
         ],
     ),
-    "table-6": _comparison("celeba", "logistic"),
-    "table-7": _comparison("adult", "network"),
+    "table-6": _comparison("celeba-smiling", "logistic", 5),
+    "table-7": _comparison("adult", "network", 3),
     "trade-offs": Experiment(
         dsr_paper.measure,
         DSR | {"learner": ["logistic", "forest", "trees"], "bound": [0.01, 0.05], "kept": [0.5]},

@@ -13,6 +13,7 @@ import pandas as pd
 import torch
 from protocol import TASKS, split
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from skorch import NeuralNetClassifier
@@ -40,11 +41,12 @@ def adult(seed: int) -> list[Any]:
 
 
 def measure(proba: np.ndarray, y: np.ndarray, groups: Any) -> dict[str, float]:
-    """Return the accuracy, and the true equalized odds gaps of the scores and the decisions."""
+    """Return the fit, and the true equalized odds gaps of the scores and the decisions."""
     table = pd.DataFrame({"score": proba[:, 1], "decision": proba[:, 1] > 0.5})
     rates = table.groupby([y, np.asarray(groups)]).mean().groupby(level=0)
     gaps = rates.max() - rates.min()
     return {
+        "cross-entropy": log_loss(y, proba[:, 1]),
         "accuracy": (table["decision"] == y).mean(),
         "summed score gap": gaps["score"].sum(),
         "decision gap": gaps["decision"].max(),
@@ -86,25 +88,27 @@ class StockNet(NeuralNetClassifier):
         return self.criterion_(y_pred, y_true, X["proba"])
 
 
-def speed(hidden: tuple[int, ...]) -> dict[str, float]:
+def speed(hidden: tuple[int, ...], device: str) -> dict[str, float]:
     """Return the milliseconds that one more epoch takes, with the same loss and batches."""
     X, _, y, _, _, _, recorded = adult(0)
     proba = fp.estimate_group_proba(X, y, sensitive_features=recorded).to_numpy(np.float32)
 
     def ours(n_epochs: int) -> None:
-        settings = {"hidden_layer_sizes": hidden, "batch_size": 1000, "device": "cpu"}
-        model = fp.SoftFairNetClassifier(max_epochs=n_epochs, patience=None, **settings)
+        settings = {"hidden_layer_sizes": hidden, "batch_size": 1000, "device": device}
+        settings |= {"patience": None, "validation_fraction": 0}
+        model = fp.SoftFairNetClassifier(max_epochs=n_epochs, **settings)
         model.fit(X, y, group_proba=proba)
 
     def bare(n_epochs: int) -> None:
-        module, loss = mlp(X.shape[1], hidden, 2), fp.SoftFairLoss()
+        module, loss = mlp(X.shape[1], hidden, 2).to(device), fp.SoftFairLoss()
         optimizer = torch.optim.Adam(module.parameters(), 0.002, weight_decay=1e-4, fused=True)
-        features, labels, groups = map(torch.tensor, (X, y, proba))
+        features, labels, groups = (torch.tensor(a, device=device) for a in (X, y, proba))
         for _ in range(n_epochs):
-            for rows in torch.randperm(len(y)).split(1000):
+            for rows in torch.randperm(len(y), device=device).split(1000):
                 optimizer.zero_grad()
                 loss(module(features[rows]), labels[rows], groups[rows]).backward()
                 optimizer.step()
+        next(module.parameters()).cpu()  # waits for the device
 
     def stock(n_epochs: int) -> None:
         StockNet(
@@ -119,10 +123,27 @@ def speed(hidden: tuple[int, ...]) -> dict[str, float]:
             iterator_train__shuffle=True,
             train_split=None,
             verbose=0,
+            device=device,
         ).fit({"X": X, "proba": proba}, y)
 
     loops = {"ours": ours, "bare torch": bare, "stock skorch": stock}
-    return {name: 100 * (best(loop, 11) - best(loop, 1)) for name, loop in loops.items()}
+    return {name: per_epoch(loop) for name, loop in loops.items()}
+
+
+def ensemble_speed(hidden: tuple[int, ...], device: str) -> dict[str, float]:
+    """Return the milliseconds of an epoch of 16 group networks: batched, side by side, and one."""
+    X, *_, recorded = adult(0)
+    settings = {"hidden_layer_sizes": hidden, "patience": None, "device": device}
+    ways = {
+        "batched": {},
+        "side by side": {"module": partial(mlp, X.shape[1], hidden, 2)},
+        "one member": {"n_estimators": 1},
+    }
+
+    def fit(way: dict[str, Any], n_epochs: int) -> None:
+        fp.BaggedGroupNetClassifier(max_epochs=n_epochs, **settings, **way).fit(X, recorded)
+
+    return {name: per_epoch(partial(fit, way)) for name, way in ways.items()}
 
 
 def one_row() -> dict[str, float]:
@@ -136,9 +157,10 @@ def one_row() -> dict[str, float]:
     }
 
 
-def best(loop: Callable[[int], None], n_epochs: int) -> float:
-    """Return the seconds of the fastest of three runs."""
-    return min(repeat(lambda: loop(n_epochs), repeat=3, number=1))
+def per_epoch(loop: Callable[[int], None]) -> float:
+    """Return the milliseconds that an epoch adds, from the fastest of three runs of each length."""
+    short, long = (min(repeat(partial(loop, n), repeat=3, number=1)) for n in (1, 9))
+    return 1000 * (long - short) / 8
 
 
 if __name__ == "__main__":
@@ -146,9 +168,12 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["fairness", "decisions", "speed"])
     parser.add_argument("--data", type=Path, help="the folder of data sets other than Adult")
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--device", default="cpu", help="where to time")
     arguments = parser.parse_args()
     if arguments.what == "speed":
-        print(pd.DataFrame({str(h): speed(h) for h in [(512, 64), (64, 32)]}).T.round(1))
+        for timing in speed, ensemble_speed:
+            times = {str(sizes): timing(sizes, arguments.device) for sizes in [(512, 64), (64, 32)]}
+            print(pd.DataFrame(times).T.round(1))
         print(pd.Series(one_row()).round())
     else:
         job = (

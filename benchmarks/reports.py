@@ -25,7 +25,7 @@ def spread(mean: pd.Series, sd: pd.Series) -> pd.Series:
 
 def beside_published(results: pd.DataFrame, keys: list[str], names: dict[str, str]) -> str:
     """Return a column for each metric, followed by the paper's if it has one."""
-    paper = PUBLISHED[PUBLISHED["data"].isin(results["data"].str.removesuffix("-binned"))]
+    paper = PUBLISHED[PUBLISHED["data"].isin(results["data"].str.split("-").str[0])]
     paper = paper[paper["share"].notna() == ("share" in keys)].set_index(keys)
     ours = results.groupby(keys, sort=False)
     table = pd.DataFrame(index=ours.size().index)
@@ -37,11 +37,12 @@ def beside_published(results: pd.DataFrame, keys: list[str], names: dict[str, st
 
 
 def by_share(results: pd.DataFrame) -> str:
-    """Return the soft-label paper's table, for each data set."""
-    names = {name: name.capitalize() for name in SCORES}
+    """Return the soft-label paper's table, for each data set and way of validating."""
+    names = {name: name.capitalize() for name in ["cross-entropy", *SCORES]}
+    results = results.astype({"share": float})
     return "\n\n".join(
-        f"{data}\n\n{beside_published(rows, ['share', 'method'], names)}"
-        for data, rows in results.astype({"share": float}).groupby("data")
+        f"{data}, {validation} validation\n\n{beside_published(rows, ['share', 'method'], names)}"
+        for (data, validation), rows in results.groupby(["data", "validation"])
     )
 
 

@@ -1,7 +1,7 @@
 """The methods of the soft-label paper, on Adult and on images."""
 
-from dataclasses import replace
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import pictures
 from network import measure as score
 from protocol import Split, split
 from sklearn.linear_model import LogisticRegression
+from skorch.callbacks import Callback
 from torch.utils.data import Dataset, Subset
 
 import fairlearn_partial as fp
@@ -18,6 +19,8 @@ from fairlearn_partial._parameters import check_choice
 from fairlearn_partial.baselines.pseudo import best_threshold, confident_or_drawn, held_out_fifth
 from fairlearn_partial.certainty.uncertainty import GroupUncertainty
 from fairlearn_partial.groups.sensitive import read_sensitive
+from fairlearn_partial.nets.callbacks import Stop
+from fairlearn_partial.nets.modules import mlp
 
 PAPER = [
     *("vanilla", "reg_gap", "pseudo", "pseudo_m", "cgl", "cgl_m"),
@@ -33,24 +36,50 @@ SETTINGS = {
     "learning_rate": 0.001,
     "validation_fraction": 0.25,
 }
-N_NUMBERS = 5  # Adult's numeric columns, of which age is the first
+CAPITAL = [2, 3]  # the positions of capital-gain and capital-loss in Adult's encoded columns
 
 
 @lru_cache(2)
-def load(data: str, folder: Path | None, seed: int, rows: int | None) -> tuple[Split, dict]:
+def load(
+    data: str, folder: Path | None, seed: int, rows: int | None, validation: str
+) -> tuple[Split, dict]:
     """Return the split, and the settings of a network for it."""
+    check_choice(validation, "validation", ("annotated", "partial"))
     if not data.startswith("adult"):
-        return pictures.load(data, folder, seed, rows)
-    check_choice(data, "data", ("adult", "adult-binned"))
+        task, settings = pictures.load(data, folder, seed, rows)
+        return task, settings | {"module_output": "features"}
+    check_choice(data, "data", ("adult", "adult-no-capital"))
     whole = split("adult", None, seed)
-    X, X_test = whole.X[:rows], whole.X_test
-    if data == "adult-binned":  # Chuang and Mroueh cut every number at the deciles of age
-        edges = np.quantile(X[:, 0], np.arange(1, 10) / 10)
-        X, X_test = (
-            np.c_[np.hstack(np.eye(10)[np.digitize(x[:, :N_NUMBERS].T, edges)]), x[:, N_NUMBERS:]]
-            for x in (X, X_test)
-        )
-    return replace(whole, X=X, y=whole.y[:rows], groups=whole.groups[:rows], X_test=X_test), {}
+    dropped = CAPITAL if data == "adult-no-capital" else []
+    X, X_test = (np.delete(x, dropped, axis=1) for x in (whole.X[:rows], whole.X_test))
+    y, groups, settings = whole.y[:rows], whole.groups[:rows], {}
+    n = len(y) * 3 // 4 if validation == "annotated" else len(y)
+    if validation == "annotated":
+        total_loss = TotalLoss(X[n:], y[n:], groups[n:])
+        settings = {
+            "module": partial(mlp, X.shape[1], (512, 64), 2),
+            "callbacks": [total_loss, Stop("total_loss", patience=5, warm_up_steps=150)],
+            "patience": None,
+            "validation_fraction": 0,
+        }
+    return replace(whole, X=X[:n], y=y[:n], groups=groups[:n], X_test=X_test), settings
+
+
+@dataclass
+class TotalLoss(Callback):
+    """Records the cross-entropy plus the summed score gap, on rows whose groups are all known."""
+
+    X: np.ndarray
+    y: np.ndarray
+    groups: np.ndarray
+    fairness_weight: float = 1
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        """Score the epoch."""
+        logits = net.evaluation_step((self.X.astype(np.float32), None))
+        scores = score(logits.softmax(dim=1).cpu().numpy(), self.y, self.groups)
+        gap = self.fairness_weight * scores["summed score gap"]
+        net.history.record("total_loss", scores["cross-entropy"] + gap)
 
 
 def record(data: Split, share: float, seed: int) -> pd.Series:
@@ -85,7 +114,7 @@ def measure(
     """Train one method for equalized odds, and score it on the test rows."""
     check_choice(method, "method", (*PAPER, "defaults", "FairClassifier"))
     check_choice(given["group_nets"], "group_nets", ("small", "paper"))
-    source = data, folder, seed, rows
+    source = data, folder, seed, rows, given["validation"]
     task, settings = load(*source)
     X, y, recorded = task.X, task.y, record(task, share, seed)
     known = np.flatnonzero(recorded.notna())
@@ -93,7 +122,8 @@ def measure(
     groups: dict[str, Any] = {"sensitive_features": recorded}
 
     if method == "defaults":
-        model = fp.SoftFairNetClassifier(random_state=seed, **settings | {"batch_size": "auto"})
+        settings = settings | {"batch_size": "auto"} if isinstance(X, Dataset) else {}
+        model = fp.SoftFairNetClassifier(random_state=seed, **settings)
     elif method == "FairClassifier":
         learner = LogisticRegression(max_iter=1000)
         model = fp.FairClassifier(learner, "equalized_odds", random_state=seed)
@@ -118,6 +148,8 @@ def measure(
             members[known] = assessed.recorded.allowed()[known, None]
             groups["group_proba"] = members
             model.set_params(uncertainty="bayesian" if method.endswith("_b") else "marginal")
+    if getattr(model, "callbacks", None):
+        model.set_params(callbacks__TotalLoss__fairness_weight=model.fairness_weight)
     return score(
         model.fit(X, y, **groups).predict_proba(task.X_test), task.y_test, task.groups_test
     )

@@ -80,6 +80,11 @@ def upgrade(saved: Any, state: dict[str, Any]) -> dict[str, Any]:
         state["_estimator"] = estimator
     if "FairClassifier" in kinds and "rule_" in state:
         state["rule_"] = _rule(state["rule_"])
+    if "Net" in kinds and "module_" in state:
+        state["module_output_"] = None
+        for layer in state["module_"].modules():
+            if type(layer).__name__ == "Adapted":  # Its head was a linear layer, or the identity.
+                layer.output = "features"
     if "SoftFairLoss" in kinds:
         state |= {"positive": 1, "_tables": {}}
         if not state["notion"].is_about_selection and state["_rates"] is not None:

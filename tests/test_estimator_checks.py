@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from conftest import made_quick
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -52,7 +52,7 @@ class Groups(WithGroups, fp.GroupProbaEstimator):
 
 
 SPECIAL = {
-    fp.GroupProbaEstimator: Groups(),
+    fp.GroupProbaEstimator: Groups(cv=2),
     fp.FairClassifier: Fair(LogisticRegression(), max_gap=0.2),
     fp.CertaintyFilter: Filter(LogisticRegression(), threshold=1),
 }
@@ -73,4 +73,6 @@ def exempt(model):
 @parametrize_with_checks(list(estimators()), expected_failed_checks=exempt)
 @pytest.mark.filterwarnings("ignore")
 def test_estimator_checks(estimator, check):
+    if isinstance(estimator, Net) and "classifiers_" not in check.func.__name__:
+        estimator = clone(estimator).set_params(max_epochs=1)  # These ask for no accuracy.
     check(estimator)

@@ -1,6 +1,5 @@
 """Adversarially reweighted learning."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,9 +11,10 @@ from fairlearn_partial.baselines.network import BaselineNet, Game, reverse_gradi
 from fairlearn_partial.nets.inputs import Inputs
 from fairlearn_partial.nets.loss import row_losses
 from fairlearn_partial.nets.modules import mlp
+from fairlearn_partial.nets.parameters import net_parameters
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@net_parameters
 class ARLClassifier(BaselineNet):
     """Adversarially reweighted learning (Lahoti and others, 2020). It needs no groups.
 
@@ -54,7 +54,7 @@ class Reweighting(Game):
     def __init__(self, learner: nn.Module, n_inputs: int, n_classes: int) -> None:
         super().__init__()
         self.learner, self.adversary = learner, mlp(n_inputs, [], 1)
-        self.by_label = nn.Parameter(torch.zeros(n_classes))
+        self.by_label = nn.Parameter(torch.zeros(n_classes, dtype=torch.float32))
 
     def forward(self, x: Tensor) -> Tensor:
         """Return outputs of shape (n_rows, 2 * n_classes)."""

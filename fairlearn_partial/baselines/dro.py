@@ -1,7 +1,6 @@
 """Distributionally robust training: the loss under the worst reweighting of each batch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,9 +12,10 @@ from fairlearn_partial._parameters import check_number
 from fairlearn_partial._types import Floats, Ints
 from fairlearn_partial.baselines.network import BaselineNet
 from fairlearn_partial.nets.loss import row_losses
+from fairlearn_partial.nets.parameters import net_parameters
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@net_parameters
 class ChiSquareDROClassifier(BaselineNet):
     """Minimise the worst loss in a chi-square ball (Hashimoto and others, 2018), without groups.
 
@@ -44,7 +44,7 @@ class ChiSquareDROClassifier(BaselineNet):
         return WorstCaseLoss(partial(chi_square_weights, radius=radius)), {}
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@net_parameters
 class CVaRDROClassifier(BaselineNet):
     """Minimise the mean loss of the worst rows (Levy and others, 2020), without groups.
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,10 +17,11 @@ from fairlearn_partial.groups.diagnostics import check_two_groups
 from fairlearn_partial.groups.leakage import find_group_columns
 from fairlearn_partial.nets.inputs import Inputs
 from fairlearn_partial.nets.loss import row_losses, weighted_mean
-from fairlearn_partial.nets.modules import mlp
+from fairlearn_partial.nets.modules import adapt, linear, mlp
+from fairlearn_partial.nets.parameters import net_parameters
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@net_parameters
 class FairDAClassifier(BaselineNet):
     """Hide the estimated group from the learner's last layer (Liang and others, 2023).
 
@@ -85,12 +85,11 @@ class FairDAClassifier(BaselineNet):
         *inner, width = self._hidden
 
         def network(n_outputs: int) -> nn.Sequential:
-            encoder = (
-                mlp(inputs.width, inner, width)
-                if self.module is None
-                else self._network(inputs, width, new_head=True)
-            )
-            return nn.Sequential(encoder, nn.ReLU(), nn.Linear(width, n_outputs))
+            if self.module is None:
+                encoder: nn.Module = mlp(inputs.width, inner, width)
+            else:
+                encoder = adapt(self._new_trunk(inputs)(), inputs.sample(), width, "features")
+            return nn.Sequential(encoder, nn.ReLU(), linear(width, n_outputs))
 
         weights = [check_number(getattr(self, n), n) for n in ("fairness_weight", "domain_weight")]
         learner = network(len(self.classes_))

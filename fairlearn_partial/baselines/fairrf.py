@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,9 +16,10 @@ from fairlearn_partial._tables import as_frame
 from fairlearn_partial._types import Floats, Ints
 from fairlearn_partial.baselines.network import BaselineNet
 from fairlearn_partial.nets.loss import row_losses
+from fairlearn_partial.nets.parameters import net_parameters
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@net_parameters
 class FairRFClassifier(BaselineNet):
     """Decorrelate the logit from features related to the group (Zhao and others, 2022).
 

@@ -1,7 +1,6 @@
 """What the network baselines share: one `fit`, to which each adds a loss and perhaps a module."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,10 +12,11 @@ from fairlearn_partial._types import Ints
 from fairlearn_partial.nets.batches import shuffled
 from fairlearn_partial.nets.classifier import NetClassifier
 from fairlearn_partial.nets.inputs import Inputs
+from fairlearn_partial.nets.parameters import net_parameters
 from fairlearn_partial.nets.training import Job
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@net_parameters
 class BaselineNet(NetClassifier):
     """A network that trains on shuffled batches, and keeps only the part that predicts."""
 
@@ -56,7 +56,7 @@ class BaselineNet(NetClassifier):
 
             self._train(make_job, inputs, rng)
             if isinstance(self.module_, Game):
-                self.module_ = self.module_.learner
+                self._keep(self.module_.learner)
         return self
 
     def _objective(self, X: Any, clusters: Ints, groups: Any) -> tuple[nn.Module, dict[str, Any]]:

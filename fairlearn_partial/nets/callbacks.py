@@ -3,18 +3,18 @@
 import math
 from typing import Any
 
-import torch
 from skorch.callbacks import Callback, EarlyStopping
 from torch import Tensor, nn
-from tqdm import tqdm
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 
 class Divergence(Callback):
     """Raise when the loss is no longer a number, or stays far above where it began."""
 
-    def on_batch_end(self, net: Any, loss: Tensor, **kwargs: Any) -> None:
+    def on_batch_end(self, net: Any, training: bool = False, **kwargs: Any) -> None:
         """Check one batch."""
-        if not math.isfinite(value := loss.item()):
+        value = net.history[-1]["batches"][-1]["train_loss" if training else "valid_loss"]
+        if not math.isfinite(value):
             self._fail(net, value)
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
@@ -23,6 +23,11 @@ class Divergence(Callback):
         for name in ("train_loss", "valid_loss"):
             if (value := net.history[-1].get(name, 0)) > 100 * max(abs(first), 1):
                 self._fail(net, value)
+
+    def on_train_end(self, net: Any, **kwargs: Any) -> None:
+        """Check the last step, whose weights no loss has seen."""
+        if any(weights.isnan().any() for weights in net.module_.parameters()):
+            self._fail(net, math.nan)
 
     def _fail(self, net: Any, value: float) -> None:
         raise ValueError(
@@ -60,6 +65,9 @@ class AverageWeights(Callback):
         """Show the average to the other callbacks."""
         self._use_average(True)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
     def _use_average(self, wanted: bool) -> None:
         if wanted != self._swapped:
             for live, other in zip(self._live, self._other, strict=True):
@@ -82,32 +90,6 @@ class Stop(EarlyStopping):
             super().on_epoch_end(net, **kwargs)
 
 
-class Progress(Callback):
-    """Advance a progress bar by one for each epoch."""
-
-    def __init__(self, title: str) -> None:
-        self.title = title
-
-    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
-        """Show the bar."""
-        self._bar = tqdm(total=net.max_epochs, desc=self.title)
-
-    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
-        """Show the epoch's losses."""
-        epoch = net.history[-1]
-        self._bar.set_postfix(
-            {k: v for k, v in epoch.items() if k.endswith("_loss")}, refresh=False
-        )
-        self._bar.update()
-
-    def on_train_end(self, net: Any, **kwargs: Any) -> None:
-        """Close the bar."""
-        self._bar.close()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"title": self.title}
-
-
 def float_state(module: nn.Module) -> list[Tensor]:
     """Return the weights and running statistics of a module, outside autograd."""
     return [t.detach() for t in (*module.parameters(), *module.buffers()) if t.is_floating_point()]
@@ -115,5 +97,4 @@ def float_state(module: nn.Module) -> list[Tensor]:
 
 def move_average(average: list[Tensor], live: list[Tensor], rate: float, step: int) -> None:
     """Move an average of weights towards the live ones, faster in the first steps."""
-    with torch.no_grad():
-        torch._foreach_lerp_(average, live, max(rate, 4 / (step + 3)))
+    get_ema_multi_avg_fn(1 - max(rate, 4 / (step + 3)))(average, live, step)

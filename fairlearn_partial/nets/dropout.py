@@ -1,19 +1,24 @@
 """Monte Carlo dropout, whose passes are an ensemble's members."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+
+from fairlearn_partial.nets.inputs import map_tensors
 
 
 class DropoutPasses(nn.Module):
     """Runs a network several times at once, and gives outputs of shape (n_rows, n_passes, ...).
 
-    The network's dropout layers are replaced in place.
+    The network is the teacher's own copy, whose dropout layers are replaced.
     """
 
     def __init__(self, network: nn.Module, n_passes: int) -> None:
         super().__init__()
         self.network, self.n_passes = network, n_passes
-        layers = [(n, m) for n, m in network.named_modules() if isinstance(m, nn.Dropout)]
+        named = network.named_modules(remove_duplicate=False)
+        layers = [(n, m) for n, m in named if isinstance(m, nn.Dropout)]
         if not layers and n_passes > 1:
             raise ValueError(
                 "The network has no dropout, so all its passes would agree. Pass a dropout above "
@@ -22,9 +27,9 @@ class DropoutPasses(nn.Module):
         for name, layer in layers:
             network.set_submodule(name, PassDropout(layer.p, n_passes))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Any) -> Tensor:
         """Return each pass's output."""
-        outputs = self.network(torch.cat([x] * self.n_passes))
+        outputs = self.network(map_tensors(lambda part: torch.cat([part] * self.n_passes), x))
         return outputs.unflatten(0, (self.n_passes, -1)).transpose(0, 1)
 
 
@@ -38,5 +43,6 @@ class PassDropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Return x, whose first axis runs over passes and then rows, with units dropped."""
         generator = None if self.training else torch.Generator().manual_seed(self.seed)
-        kept = torch.rand(self.n_passes, 1, *x.shape[1:], generator=generator) >= self.p
+        shape = self.n_passes, 1, *x.shape[1:]
+        kept = torch.rand(shape, generator=generator, dtype=torch.float32) >= self.p
         return (x.unflatten(0, (self.n_passes, -1)) * (kept.to(x) / (1 - self.p))).flatten(0, 1)

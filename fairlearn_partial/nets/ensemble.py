@@ -1,23 +1,26 @@
 """A bootstrap ensemble of group networks, trained as one model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from fairlearn_partial._fitting import fresh_fit
 from fairlearn_partial._parameters import check_ensemble_size
 from fairlearn_partial._split import bootstrap
 from fairlearn_partial._types import Floats
 from fairlearn_partial.nets.batches import shuffled
+from fairlearn_partial.nets.devices import seeded
 from fairlearn_partial.nets.guesser import GroupNet
 from fairlearn_partial.nets.modules import BatchedMLP, SideBySide
+from fairlearn_partial.nets.parameters import net_parameters
 from fairlearn_partial.nets.training import Job
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@net_parameters
 class BaggedGroupNetClassifier(GroupNet):
     """Predict groups with bootstrap networks that train together, as one model.
 
@@ -31,12 +34,11 @@ class BaggedGroupNetClassifier(GroupNet):
     hidden_layer_sizes : sequence of int, default=(64, 32)
         The layers of each member.
     module : torch module or class, default=None
-        Takes the place of those layers. Each member is a copy with a new last layer.
+        Takes the place of those layers. Each member is a copy, with an output for each group.
     missing_values : list, default=None
         Further values of the target that mean unknown, as in `estimate_group_proba`.
     **training
-        `max_epochs`, `batch_size`, `learning_rate`, `weight_decay`, `patience`, `callbacks`,
-        `device`, `n_jobs`, `verbose` and `random_state`, as in `SoftFairNetClassifier`.
+        `module_output` to `random_state`, and the prefixed ones, as in `SoftFairNetClassifier`.
 
     Attributes
     ----------
@@ -61,8 +63,10 @@ class BaggedGroupNetClassifier(GroupNet):
 
     def _fit_predict_out_of_bag(self, X: Any, y: Any, clusters: Any) -> Floats:
         """Fit, and predict. A known row gets the mean of the members that did not draw it, or 0."""
-        counts = self._fit(X, y, clusters)
-        members = self.predict_member_proba(X)
+        with fresh_fit(self):
+            counts = self._fit(X, y, clusters)
+        with seeded(0, torch.device("cpu")):  # for a Dataset that augments its items
+            members = self.predict_member_proba(X)
         drawn = counts.any(axis=1)
         unseen = (counts[drawn] == 0)[..., None]
         total = (members[drawn] * unseen).sum(axis=1) / np.maximum(unseen.sum(axis=1), 1)
@@ -83,9 +87,7 @@ class BaggedGroupNetClassifier(GroupNet):
             module = (
                 BatchedMLP(inputs.width, self._hidden, n_groups, n_members)
                 if self.module is None
-                else SideBySide(
-                    self._network(inputs, n_groups, new_head=True) for _ in range(n_members)
-                )
+                else SideBySide(self._network(inputs, n_groups) for _ in range(n_members))
             )
             sampler = shuffled(known, self._batch_size(inputs, len(known)))
             held_out = known[(counts[known] == 0).any(axis=1)]

@@ -1,6 +1,5 @@
 """The base of the networks that predict the group."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from fairlearn_partial._fitting import fresh_fit
@@ -8,9 +7,10 @@ from fairlearn_partial._inputs import check_aligned
 from fairlearn_partial._types import Floats
 from fairlearn_partial.groups.ensembles import GroupEnsembleMixin
 from fairlearn_partial.nets.base import Net
+from fairlearn_partial.nets.parameters import net_parameters
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@net_parameters
 class GroupNet(GroupEnsembleMixin, Net):
     """A network that gives logits of shape (n_rows, n_estimators, n_groups)."""
 
@@ -41,7 +41,7 @@ class GroupNet(GroupEnsembleMixin, Net):
 
     def predict_member_proba(self, X: Any) -> Floats:
         """Return each member's probabilities, of shape (n_rows, n_estimators, n_groups)."""
-        return self._run(X, lambda x: self.module_(x).softmax(dim=2))
+        return self._predict(X)
 
     def _fit(self, X: Any, y: Any, clusters: Any) -> Any:
         raise NotImplementedError

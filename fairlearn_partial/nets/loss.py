@@ -1,5 +1,7 @@
 """Cross-entropy plus the gap between groups, as a plain torch module."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -100,8 +102,10 @@ class SoftFairLoss(Versioned, nn.Module):
             Or a single logit for each row, for two classes.
         y : Tensor of shape (n,)
             The labels, numbered from 0.
-        group_proba : Tensor of shape (n, n_groups) or (n, n_members, n_groups)
-            As from `estimate_group_proba`. The gaps of an ensemble's members are averaged.
+        group_proba : Tensor of shape (n,), (n, n_groups) or (n, n_members, n_groups)
+            As from `estimate_group_proba`. The gaps of an ensemble's members are averaged. A
+            vector of integers holds groups that are numbered from 0, with -1 for a row that is in
+            no gap. A vector of floats holds the probability of the second of two groups.
         known : Tensor of shape (n,), default=None
             Whether each row's group was recorded; by default, whether it is one-hot.
         sample_weight : Tensor of shape (n,), default=None
@@ -119,7 +123,7 @@ class SoftFairLoss(Versioned, nn.Module):
         sample_weight: Tensor | None = None,
     ) -> Tensor:
         """Return the penalty before `fairness_weight`; the arguments are those of `forward`."""
-        logits, y = class_logits(logits), y.long()
+        logits, y = class_logits(logits), y.long().flatten()
         scores, counts = self._compared(logits.softmax(dim=1), y)
         if self.decision_weight:
             decisions, _ = self._compared((_SHARPNESS * logits).softmax(dim=1), y)
@@ -128,6 +132,8 @@ class SoftFairLoss(Versioned, nn.Module):
             counts = counts.repeat(1, 2)
         if sample_weight is not None:
             counts = counts * sample_weight.to(counts)[:, None]
+        if group_proba.numel() == len(y):
+            group_proba = self._as_table(group_proba.flatten())
         members = group_proba.to(scores).reshape(len(y), -1, group_proba.shape[-1])
         shares = self._shares(members, known)
 
@@ -153,6 +159,22 @@ class SoftFairLoss(Versioned, nn.Module):
         halved = logits.shape[1] > 2 and self.notion.is_about_selection
         return gaps @ self._part_weights(filled.any(dim=2).any(dim=0)).to(gaps) / (1 + halved)
 
+    def _as_table(self, groups: Tensor) -> Tensor:
+        """Return a column for each group that this batch or an earlier one has shown."""
+        if groups.is_floating_point():
+            if not ((groups >= 0) & (groups <= 1)).all():
+                raise ValueError(
+                    "group_proba is a vector of floats, but not all lie between 0 and 1. Pass "
+                    "group codes as integers, with -1 where unknown."
+                )
+            return torch.stack([1 - groups, groups], dim=1)
+        known = [t.shape[-1] for t in (self._rates, self.group_prior) if t is not None]
+        n_groups = max([2, int(groups.max()) + 1, *known])
+        if self._rates is not None and (n_new := n_groups - self._rates.shape[-1]):
+            state: Any = self._mass, self._backlog, self._rates
+            self._mass, self._backlog, self._rates = (F.pad(t, (0, n_new)) for t in state)
+        return groups[:, None] == torch.arange(n_groups, device=groups.device)
+
     def _compared(self, proba: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """Return the score of each row in each comparison, and whether it counts there."""
         key = proba.shape[1], proba.device, proba.dtype
@@ -174,8 +196,8 @@ class SoftFairLoss(Versioned, nn.Module):
     def _part_weights(self, present: Tensor) -> Tensor:
         share = 1.0 if self.unknown_weight is None else self.unknown_weight
         n_members = len(present) - 1
-        weights = torch.tensor([1 - share] + [share / n_members] * n_members, device=present.device)
-        weights = (weights + _TINY) * present
+        weights = (share / n_members + _TINY) * present
+        weights[0] = (1 - share + _TINY) * present[0]
         return weights / weights.sum().clamp(min=_TINY)
 
     @property
@@ -222,7 +244,7 @@ def class_logits(logits: Tensor) -> Tensor:
 
 def row_losses(logits: Tensor, y: Tensor) -> Tensor:
     """Return each row's cross-entropy."""
-    return F.cross_entropy(class_logits(logits), y.long(), reduction="none")
+    return F.cross_entropy(class_logits(logits), y.long().flatten(), reduction="none")
 
 
 def weighted_mean(values: Tensor, weights: Tensor | None) -> Tensor:

@@ -1,7 +1,7 @@
-"""The default networks, and the adapter that gives any module the right outputs."""
+"""The default networks, and the wrappers around a user's module, which change no layer of it."""
 
-from collections.abc import Sequence
-from functools import partial
+import copy
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -9,6 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from fairlearn_partial.nets.loss import class_logits
+from fairlearn_partial.nets.outputs import call, run, settle_output
+
+
+def linear(n_inputs: int, n_outputs: int) -> nn.Linear:
+    """Return a linear layer in float32, whatever torch's default is."""
+    return nn.Linear(n_inputs, n_outputs, dtype=torch.float32)
 
 
 def mlp(n_inputs: int, hidden: Sequence[int], n_outputs: int, dropout: float = 0) -> nn.Sequential:
@@ -16,9 +22,9 @@ def mlp(n_inputs: int, hidden: Sequence[int], n_outputs: int, dropout: float = 0
     sizes = [n_inputs, *hidden]
     layers: list[nn.Module] = [nn.Flatten()]
     for n_in, n_out in pairwise(sizes):
-        layers += [nn.Linear(n_in, n_out), nn.ReLU(inplace=True)]
+        layers += [linear(n_in, n_out), nn.ReLU(inplace=True)]
         layers += [nn.Dropout(dropout)] if dropout else []
-    return nn.Sequential(*layers, nn.Linear(sizes[-1], n_outputs))
+    return nn.Sequential(*layers, linear(sizes[-1], n_outputs))
 
 
 class BatchedMLP(nn.Module):
@@ -33,12 +39,13 @@ class BatchedMLP(nn.Module):
         super().__init__()
         sizes = [*hidden, n_outputs]
         self.n_members = n_members
-        self.first = nn.Linear(n_inputs, n_members * sizes[0])
+        self.first = linear(n_inputs, n_members * sizes[0])
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
         for n_in, n_out in pairwise(sizes):
             bound = n_in**-0.5  # as in nn.Linear
-            self.weights.append(torch.empty(n_members, n_in, n_out).uniform_(-bound, bound))
-            self.biases.append(torch.empty(n_members, 1, n_out).uniform_(-bound, bound))
+            for parameters, n_rows in (self.weights, n_in), (self.biases, 1):
+                empty = torch.empty(n_members, n_rows, n_out, dtype=torch.float32)
+                parameters.append(empty.uniform_(-bound, bound))
 
     def forward(self, x: Tensor) -> Tensor:
         """Return every member's outputs."""
@@ -51,82 +58,76 @@ class BatchedMLP(nn.Module):
 class SideBySide(nn.ModuleList):
     """Any modules as one, with the output of `BatchedMLP`."""
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Any) -> Tensor:
         """Return every member's outputs."""
         return torch.stack([member(x) for member in self], dim=1)
 
 
 class Adapted(nn.Module):
-    """The user's module, made to give `n_outputs` logits.
+    """The user's module as `body`, with whatever turns its output into logits."""
 
-    A final softmax or sigmoid layer is dropped. A final linear layer of another size is replaced,
-    and a module that ends in features gets one.
+    def __init__(self, body: nn.Module, output: str, head: nn.Module | None = None) -> None:
+        super().__init__()
+        self.body, self.output, self.head = body, output, head
 
-    Parameters
-    ----------
-    module : Module
-        It is changed in place.
-    sample : Tensor
-        A batch of inputs.
-    n_outputs : int
-        The number of logits.
-    new_head : bool
-        Replaces the final linear layer even if its size is right.
+    def forward(self, x: Any) -> Tensor:
+        """Return the logits."""
+        logits = run(self.body, x, self.output)
+        return logits if self.head is None else class_logits(self.head(logits))
+
+
+class Trunk(nn.Module):
+    """Gives what a module's last linear layer reads, so that the module can learn another target.
+
+    A module that ends in features gives those.
     """
 
-    def __init__(
-        self, module: nn.Module, sample: Tensor, n_outputs: int, *, new_head: bool
-    ) -> None:
+    def __init__(self, module: nn.Module, sample: Any) -> None:
         super().__init__()
-        self.body = nn.Sequential(module).to(sample.device, torch.float32)
-        self.head: nn.Module = nn.Identity()
+        self.module, width = module, call(module.eval(), sample).shape[1]
+        layers = [(n, m) for n, m in module.named_modules() if isinstance(m, nn.Linear)]
+        self.last = layers[-1][0] if layers and layers[-1][1].out_features == width else None
 
-        last, output = self._probe(sample)
-        if isinstance(self.body.get_submodule(last), nn.Softmax | nn.LogSoftmax | nn.Sigmoid):
-            self.body.set_submodule(last, nn.Identity())
-            last, output = self._probe(sample)
-        layer, width = self.body.get_submodule(last), output.shape[1]
-        if _ends_in_probabilities(output):
-            raise ValueError(
-                "module returns probabilities. Leave out its sigmoid or softmax: return logits."
-            )
-        if new_head or max(width, 2) != n_outputs:
-            if isinstance(layer, nn.Linear) and layer.out_features == width:
-                self.body.set_submodule(last, nn.Linear(layer.in_features, n_outputs))
-            else:
-                self.head = nn.Linear(width, n_outputs)
-
-    def forward(self, x: Tensor) -> Tensor:
-        """Return the logits."""
-        return class_logits(self.head(_main_output(self.body(x))))
-
-    def _probe(self, sample: Tensor) -> tuple[str, Tensor]:
-        """Return the name of the innermost layer that makes the output, and that output."""
-        made: list[tuple[str, Tensor, int]] = []
-
-        def record(name: str, layer: nn.Module, arguments: Any, out: Any) -> None:
-            if torch.is_tensor(out):
-                made.append((name, out, out._version))
-
-        hooks = [m.register_forward_hook(partial(record, n)) for n, m in self.body.named_modules()]
-        output = _main_output(self.body.eval()(sample))
-        for hook in hooks:
-            hook.remove()
-        # A view of a layer's output still counts as it, unless it was since changed in place.
-        wanted = output.data_ptr(), output._version
-        makers = (name for name, out, version in made if (out.data_ptr(), version) == wanted)
-        return next(makers, ""), output
+    def forward(self, x: Any = None, /, **named: Any) -> Tensor:
+        """Return the features."""
+        if self.last is None:
+            return call(self.module, named or x)
+        read: list[Tensor] = []
+        layer = self.module.get_submodule(self.last)
+        with layer.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0])):
+            output = call(self.module, named or x)
+        return read[-1] if read else output
 
 
-def _ends_in_probabilities(output: Tensor) -> bool:
-    """Return whether the last operation, reshaping aside, was a sigmoid or a softmax."""
-    step = output.grad_fn
-    while step is not None and step.name().startswith(("View", "Squeeze", "Unsqueeze", "Reshape")):
-        step = step.next_functions[0][0]
-    return step is not None and step.name().startswith(("Sigmoid", "Softmax"))
+def adapt(module: nn.Module, sample: Any, n_outputs: int, stated: str) -> Adapted:
+    """Return the user's module, read as the parameter `module_output` says."""
+    values = call(module.eval(), sample)
+    output = settle_output(values, n_outputs, stated)
+    head = linear(values.shape[1], n_outputs) if output == "features" else None
+    return Adapted(module, output, head)
 
 
-def _main_output(output: Any) -> Tensor:
-    """Return a module's tensor, or the first of several as skorch does, as a matrix."""
-    tensor = output if torch.is_tensor(output) else output[0]
-    return tensor.reshape(len(tensor), -1)
+def new_module(module: Any, arguments: dict[str, Any]) -> nn.Module:
+    """Return a copy of the user's module. As in skorch, arguments for it build a new one."""
+    if not isinstance(module, nn.Module):
+        return module(**arguments)
+    return type(module)(**arguments) if arguments else copy.deepcopy(module)
+
+
+def new_trunk(make: Callable[[], nn.Module], sample: Any, device: torch.device) -> Trunk:
+    """Return the `Trunk` of a new module."""
+    return Trunk(make().to(device), sample)
+
+
+def unwrap(module: nn.Module) -> tuple[nn.Module, str | None]:
+    """Return the arguments of `run`: the user's own module, unless a layer comes after it."""
+    if isinstance(module, Adapted) and module.head is None:
+        return module.body, module.output
+    return module, None
+
+
+def frozen_layers(module: nn.Module) -> set[nn.Module]:
+    """Return the layers of each part whose parameters are all frozen."""
+    if any(parameter.requires_grad for parameter in module.parameters()):
+        return set().union(*map(frozen_layers, module.children()))
+    return set(module.modules()) if next(module.parameters(), None) is not None else set()

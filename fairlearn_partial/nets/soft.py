@@ -1,7 +1,10 @@
 """The soft-regularised network."""
 
+import copy
 import warnings
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,28 +15,37 @@ from fairlearn_partial._fitting import fresh_fit
 from fairlearn_partial._inputs import check_aligned, read_clusters, read_weights
 from fairlearn_partial._labels import positive_for_gap
 from fairlearn_partial._parameters import check_choice, draw_seed
+from fairlearn_partial._statistics import read_notion
 from fairlearn_partial._types import Floats, Ints
 from fairlearn_partial.groups.diagnostics import check_two_groups
+from fairlearn_partial.groups.estimator import GroupProbaEstimator
 from fairlearn_partial.groups.external import read_external
 from fairlearn_partial.groups.membership import Membership, estimate_membership
 from fairlearn_partial.groups.reading import make_group_model, read_group_table
+from fairlearn_partial.groups.table import GroupTable
+from fairlearn_partial.inference.fitting import fit_mean_estimator
+from fairlearn_partial.inference.intervals import Estimate
 from fairlearn_partial.inference.proxy import overall_attenuation
 from fairlearn_partial.nets.base import Net
 from fairlearn_partial.nets.batches import balanced, shuffled
 from fairlearn_partial.nets.classifier import NetClassifier
+from fairlearn_partial.nets.devices import seeded
 from fairlearn_partial.nets.ensemble import BaggedGroupNetClassifier
+from fairlearn_partial.nets.gap import decision_gap
 from fairlearn_partial.nets.inputs import Inputs, is_dataset
 from fairlearn_partial.nets.loss import CrossEntropy, SoftFairLoss
+from fairlearn_partial.nets.modules import Adapted
+from fairlearn_partial.nets.parameters import net_parameters
 from fairlearn_partial.nets.training import Job
 
 _N_GROUP_NETS = 8
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@net_parameters
 class SoftFairNetClassifier(NetClassifier):
     """A neural network whose loss includes the gap between the true groups.
 
-    It minimises `SoftFairLoss` with Adam. Unknown rows count towards each group by their
+    It minimises `SoftFairLoss`. Unknown rows count towards each group by their
     probability of belonging there.
 
     Parameters
@@ -66,21 +78,33 @@ class SoftFairNetClassifier(NetClassifier):
         The ReLU layers of the default network.
     module : torch module or class, default=None
         Takes the place of the default network, and gets X unscaled. An instance is copied with
-        its weights. If it does not end in one logit for each class, it gets a last layer that does.
+        its weights, and no layer of it is changed. A part whose parameters are all frozen runs in
+        evaluation mode.
+    module_output : {"auto", "logits", "probabilities", "features"}, default="auto"
+        What `module` gives. Logits and probabilities come one for each class, or as a single one
+        for the second of two. A linear layer is trained after features. "auto" reads probabilities
+        where the module ends in a sigmoid or a softmax, or its rows sum to one, and otherwise
+        logits. It reads any other number of outputs as features, but refuses them from a trainable
+        linear layer or a softmax.
     max_epochs : int, default=100
         The most passes over the training rows.
     batch_size : int or "auto", default="auto"
         By default a thirtieth of the rows: at least 64, and 50 for each group; at most 1,000 for a
         table, and 128 otherwise.
+    optimizer : class of torch.optim, default=torch.optim.Adam
+        The optimizer.
     learning_rate : float, default=0.002
-        Adam's step size.
+        Its step size.
     weight_decay : float, default=0.0001
-        Adam's L2 penalty.
+        Its `weight_decay`, if it takes one.
     patience : int or None, default=5
         Training stops after this many epochs without a better validation loss, penalty included,
-        and keeps the best epoch. None trains on all rows for `max_epochs`.
+        and keeps the best epoch. None trains for `max_epochs`.
     validation_fraction : float, default=0.1
-        The share of rows held out. Where that is under 20 rows, the training loss decides.
+        The share of rows that is held out, if stopping or `gap_` needs any. Where that is under 20
+        rows, none are, and the training loss decides.
+    warm_start : bool, default=False
+        Makes `fit` go on from the last fit, as `partial_fit` does.
     momentum : float, default=0.2
         The weight of the newest batch in the running gaps. 1 penalises each batch's own gap.
     balanced_batches : bool, default=False
@@ -97,20 +121,26 @@ class SoftFairNetClassifier(NetClassifier):
     n_jobs : int, default=None
         The number of group learners fitted at a time, and of processes that read a Dataset.
     verbose : bool, default=False
-        Shows a progress bar.
+        Shows skorch's progress bar and table of epochs.
     random_state : int, Generator, RandomState or None, default=0
-        Seeds the group model, the weights and the batches.
+        Seeds the group model, the weights, the batches, and a Dataset's draws from torch.
+    **prefixed
+        As in skorch, `module__*`, `optimizer__*` and `callbacks__*` are passed on to those.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels.
+    gap_ : Estimate or None
+        The gap in decisions on the true groups, with `value`, `low` and `high`. The interval is at
+        95%. It is measured on the held-out rows, and is None if no groups were given.
     groups_ : list
         The names of the groups.
     group_quality_ : dict or None
         The group model's held-out quality, as in `estimate_group_proba`.
     module_ : torch module
-        The trained network, which gives logits.
+        The trained network: a copy of `module`, or, if that gives features, the copy as `body` and
+        the layer after it as `head`.
     encoder_ : object or None
         Turns a table into the default network's input.
     history_ : skorch.history.History
@@ -126,11 +156,14 @@ class SoftFairNetClassifier(NetClassifier):
     >>> in_a = data.sensitive_features == "A"
     >>> print(abs(scores[in_a].mean() - scores[~in_a].mean()) < 0.05)
     True
+    >>> net.gap_.low
+    0.0
     """
 
     __metadata_request__fit: ClassVar = dict.fromkeys(
         ["sensitive_features", "group_proba", "clusters"], True
     )
+    __metadata_request__partial_fit: ClassVar = __metadata_request__fit
 
     constraints: str = "equalized_odds"
     fairness_weight: float = 1.0
@@ -143,6 +176,7 @@ class SoftFairNetClassifier(NetClassifier):
     momentum: float = 0.2
     balanced_batches: bool = False
     fitted_prior: bool = False
+    warm_start: bool = False
 
     def fit(
         self,
@@ -158,9 +192,10 @@ class SoftFairNetClassifier(NetClassifier):
 
         Parameters
         ----------
-        X : array-like, data frame, sparse matrix or torch Dataset
+        X : array-like, data frame, sparse matrix, torch Dataset or dict
             A table, which may hold text categories and missing values unless there is a `module`;
-            an array of images; or a Dataset of tensors, or of tuples that start with one.
+            an array of images; a dict of arrays, which `module` gets as keywords; or a Dataset of
+            tensors, of such dicts, or of tuples that start with either.
         y : array-like of shape (n_rows,)
             The labels. They may be left out where a Dataset yields pairs of input and label.
         sensitive_features, group_proba : array-like, default=None
@@ -176,72 +211,150 @@ class SoftFairNetClassifier(NetClassifier):
         -------
         self
         """
-        with fresh_fit(self):
-            check_choice(self.uncertainty, "uncertainty", (None, "marginal", "bayesian"))
-            loss = SoftFairLoss(
-                self.constraints,
-                fairness_weight=self.fairness_weight,
-                decision_weight=self.decision_weight,
-                unknown_weight=self.unknown_weight,
-                momentum=self.momentum,
-            )
-            groups = {"sensitive_features": sensitive_features, "group_proba": group_proba}
-            groups |= {"clusters": clusters, "sample_weight": sample_weight}
-            given = sensitive_features is not None or group_proba is not None
-            if given:  # As a mitigator's learner, it gets no groups, and y with a new index.
-                check_aligned(X=X, y=y, **groups)
-            X, inputs, rng = self._start(X)
-            labels = self._read_labels(y, inputs)
-            weights = read_weights(sample_weight, len(labels))
-            extras: dict[str, Any] = {"sample_weight": weights}
-            group = np.full(len(labels), -1)
-            self.groups_, self.group_quality_ = [], None
-
-            if given and (self.fairness_weight > 0 or self.balanced_batches):
-                loss.positive = positive_for_gap(self.classes_, self.pos_label, loss.notion)
-                membership = self._read_groups(X, labels, inputs, rng, groups)
-                self._suit(loss, membership, weights, X if inputs.is_table else None, labels)
-                self.groups_, self.group_quality_ = membership.groups, membership.quality
-                extras |= {"group_proba": membership.members, "known": membership.known}
-                group = np.where(membership.known, membership.proba.argmax(axis=1), -1)
-            elif self.fairness_weight > 0:
-                warnings.warn(
-                    "No groups were given, so the network is trained without its fairness penalty. "
-                    "Pass sensitive_features or group_proba to fit, or set fairness_weight=0.",
-                    stacklevel=2,
-                )
-
-            cells = (group + 1) * len(self.classes_) + labels
-            rows, held_out = self._split(weights, cells, read_clusters(clusters, len(labels)), rng)
-            size = self._batch_size(inputs, len(rows), least=50 * len(self.groups_))
-            sampler = shuffled(rows, size)
-            if self.balanced_batches:
-                cells = cells if loss.notion.is_by_label else group + 1
-                sampler = balanced(rows, cells, size, -(-len(rows) // size))
-                weights[held_out] /= np.bincount(cells[held_out])[cells[held_out]]
-
-            def make_job() -> Job:
-                module = self._network(inputs, len(self.classes_))
-                if "group_proba" not in extras:
-                    return Job(module, CrossEntropy(), labels, extras, sampler, held_out)
-                # Few validation rows can show a small gap by chance before the penalty has acted.
-                return Job(module, loss, labels, extras, sampler, held_out, warm_up_steps=150)
-
-            self._train(make_job, inputs, rng)
+        groups = {"sensitive_features": sensitive_features, "group_proba": group_proba}
+        rows = {"clusters": clusters, "sample_weight": sample_weight}
+        with self._resumed() if self.warm_start and self._is_trained else fresh_fit(self):
+            self._fit(X, y, None, groups, rows)
         return self
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sensitive_features: Any = None,
+        *,
+        classes: Any = None,
+        group_proba: Any = None,
+        clusters: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Train for up to `max_epochs` more epochs, as skorch does.
+
+        The weights, the optimizer's state, the encoder and the history go on. The groups and `gap_`
+        are estimated from this call's rows alone. A call that fails leaves the network as it was.
+
+        Parameters
+        ----------
+        X, y, sensitive_features, group_proba, clusters, sample_weight
+            As in `fit`.
+        classes : array-like, default=None
+            All labels, in case the first call's rows lack some.
+
+        Returns
+        -------
+        self
+        """
+        groups = {"sensitive_features": sensitive_features, "group_proba": group_proba}
+        rows = {"clusters": clusters, "sample_weight": sample_weight}
+        with self._resumed() if self._is_trained else fresh_fit(self):
+            self._fit(X, y, classes, groups, rows)
+        return self
+
+    @contextmanager
+    def _resumed(self) -> Iterator[None]:
+        """Go on with a copy of the module, and return to the last fit if this one fails."""
+        before = dict(vars(self))
+        self.module_ = copy.deepcopy(self.module_)
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _fit(
+        self, X: Any, y: Any, classes: Any, groups: dict[str, Any], rows: dict[str, Any]
+    ) -> None:
+        check_choice(self.uncertainty, "uncertainty", (None, "marginal", "bayesian"))
+        loss = SoftFairLoss(
+            self.constraints,
+            fairness_weight=self.fairness_weight,
+            decision_weight=self.decision_weight,
+            unknown_weight=self.unknown_weight,
+            momentum=self.momentum,
+        )
+        given = any(value is not None for value in groups.values())
+        if given:  # As a mitigator's learner, it gets no groups, and y with a new index.
+            check_aligned(X=X, y=y, **groups, **rows)
+        elif self.fairness_weight > 0:
+            warnings.warn(
+                "No groups were given, so the network is trained without its fairness penalty. "
+                "Pass sensitive_features or group_proba to fit, or set fairness_weight=0.",
+                stacklevel=3,
+            )
+        X, inputs, rng = self._start(X)
+        labels = self._read_labels(y, inputs, classes)
+        weights = read_weights(rows["sample_weight"], len(labels))
+        clusters = read_clusters(rows["clusters"], len(labels))
+        self.groups_, self.group_quality_ = [], None
+        self.gap_: Estimate | None = None
+        if not given:
+            split = self._split(weights, labels, clusters, rng)
+            self._train_on(inputs, labels, np.full(len(labels), -1), weights, split, rng)
+            return
+
+        loss.positive = positive_for_gap(self.classes_, self.pos_label, loss.notion)
+        model, table = self._read_groups(X, labels, inputs, rng, groups | rows)
+        group, n_classes = table.data.recorded.group, len(self.classes_)
+        cells = (group + 1) * n_classes + labels
+        train, held_out = self._split(weights, cells, clusters, rng, for_gap=True)
+        table, membership = self._estimate_groups(model, X, table, held_out)
+        self.groups_, self.group_quality_ = membership.groups, membership.quality
+        self._suit(loss, membership, weights, X if inputs.is_table else None, labels)
+        penalty = (loss, membership) if self.fairness_weight > 0 else None
+        self._train_on(inputs, labels, group, weights, (train, held_out), rng, penalty)
+
+        tested = held_out if len(held_out) else train
+        with seeded(0, inputs.device):  # for a Dataset that augments its items
+            decisions = self._predict_rows(inputs, tested).argmax(axis=1)
+        estimator = fit_mean_estimator(model, table, membership).take(tested)
+        outcomes = labels[tested], decisions, n_classes, loss.positive
+        self.gap_ = decision_gap(estimator, loss.notion, *outcomes, is_held_out=tested is held_out)
+
+    def _train_on(
+        self,
+        inputs: Inputs,
+        labels: Ints,
+        group: Ints,
+        weights: Floats,
+        split: tuple[Ints, Ints],
+        rng: np.random.Generator,
+        penalty: tuple[SoftFairLoss, Membership] | None = None,
+    ) -> None:
+        """Train on the first rows of `split`, and validate on the others."""
+        train, held_out = split
+        size = self._batch_size(inputs, len(train), least=50 * len(self.groups_))
+        sampler, extras = shuffled(train, size), {"sample_weight": weights.copy()}
+        if self.balanced_batches:
+            is_by_label = read_notion(self.constraints).is_by_label
+            cells = (group + 1) * len(self.classes_) + labels * is_by_label
+            sampler = balanced(train, cells, size, -(-len(train) // size))
+            extras["sample_weight"][held_out] /= np.bincount(cells[held_out])[cells[held_out]]
+
+        def make_job() -> Job:
+            if not self._is_trained:
+                module = self._network(inputs, len(self.classes_))
+            elif self.module_output_ is None:
+                module = self.module_
+            else:
+                module = Adapted(self.module_, self.module_output_)
+            if penalty is None:
+                return Job(module, CrossEntropy(), labels, extras, sampler, held_out)
+            loss, membership = penalty
+            of_rows = extras | {"group_proba": membership.members, "known": membership.known}
+            # Few validation rows can show a small gap by chance before the penalty has acted.
+            return Job(module, loss, labels, of_rows, sampler, held_out, warm_up_steps=150)
+
+        self._train(make_job, inputs, rng)
 
     def _read_groups(
         self, X: Any, labels: Ints, inputs: Inputs, rng: np.random.Generator, groups: dict[str, Any]
-    ) -> Membership:
-        """Read the groups. Group networks are recalibrated on their out-of-bag predictions."""
+    ) -> tuple[GroupProbaEstimator, GroupTable]:
+        """Return the group model, unfitted, and the rows for it."""
         classifier, seed = self.group_model, draw_seed(rng)
         if classifier is None and inputs.is_table and self.uncertainty is None:
             classifier = LogisticRegression(max_iter=1000)
         elif classifier is None and not inputs.is_table:
-            shared = {field.name: getattr(self, field.name) for field in fields(Net)}
-            n_nets = 1 if self.uncertainty is None else _N_GROUP_NETS
-            classifier = BaggedGroupNetClassifier(n_estimators=n_nets, **shared)
-            classifier.set_params(callbacks=None, random_state=seed)
+            classifier = self._group_nets(inputs).set_params(random_state=seed)
         model = make_group_model(classifier, self.missing_values, self.n_jobs, seed)
         are_nets = isinstance(model.estimator, BaggedGroupNetClassifier)
         if is_dataset(X) and not are_nets:
@@ -252,14 +365,39 @@ class SoftFairNetClassifier(NetClassifier):
         features = np.zeros((len(labels), 1)) if are_nets and not inputs.is_table else X
         table, group_columns = read_group_table(model, features, self.classes_[labels], **groups)
         group_columns.refuse()
+        return model, table
 
-        data = table.data
-        if are_nets:
-            if data.external is None and data.recorded.group.min() < 0 < data.recorded.group.max():
-                members = read_external(model._fit_once(X, data, out_of_bag=True), len(labels))
-                table = replace(table, data=replace(data, external=members))
+    def _group_nets(self, inputs: Inputs) -> BaggedGroupNetClassifier:
+        """Return copies of this network, which train in the same way, to learn the groups."""
+        shared = {field.name: getattr(self, field.name) for field in fields(Net)}
+        shared |= self._prefixed("optimizer__") | {"callbacks": None}
+        if self.module is not None:
+            shared |= {"module": self._new_trunk(inputs), "module_output": "features"}
+            shared["optimizer__param_groups"] = [
+                ("*.body.module." + pattern.removeprefix("body."), settings)
+                for pattern, settings in shared.get("optimizer__param_groups", [])
+            ]
+        n_nets = 1 if self.uncertainty is None else _N_GROUP_NETS
+        return BaggedGroupNetClassifier(n_estimators=n_nets, **shared)
+
+    def _estimate_groups(
+        self, model: GroupProbaEstimator, X: Any, table: GroupTable, held_out: Ints
+    ) -> tuple[GroupTable, Membership]:
+        """Fit the group model without the held-out rows, and return the table and its membership.
+
+        Group networks are recalibrated on their out-of-bag predictions, which join the table.
+        """
+        data, weights = table.data, table.data.weights.copy()
+        weights[held_out] = 0
+        if isinstance(model.estimator, BaggedGroupNetClassifier):
+            taught = replace(data.recorded, group=np.where(weights > 0, data.recorded.group, -1))
+            if data.external is None and not data.known.all() and taught.group.max() > 0:
+                members = model._fit_once(X, replace(data, recorded=taught), out_of_bag=True)
+                data = replace(data, external=read_external(members, len(weights)))
             model.set_params(estimator=None)
-        return estimate_membership(model, table, ensemble=self.uncertainty == "bayesian")
+        steering = replace(table, data=replace(data, weights=weights))
+        membership = estimate_membership(model, steering, ensemble=self.uncertainty == "bayesian")
+        return replace(table, data=data), membership
 
     def _suit(
         self, loss: SoftFairLoss, membership: Membership, weights: Floats, table: Any, labels: Ints

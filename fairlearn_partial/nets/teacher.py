@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,10 +17,11 @@ from fairlearn_partial.nets.callbacks import move_average
 from fairlearn_partial.nets.dropout import DropoutPasses
 from fairlearn_partial.nets.guesser import GroupNet
 from fairlearn_partial.nets.loss import row_losses, weighted_mean
+from fairlearn_partial.nets.parameters import net_parameters
 from fairlearn_partial.nets.training import Job
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@net_parameters
 class MeanTeacherClassifier(GroupNet):
     """Predict groups with a student network and a teacher that averages the student's weights.
 
@@ -51,10 +51,9 @@ class MeanTeacherClassifier(GroupNet):
     missing_values : list, default=None
         Further values of the target that mean unknown, as in `estimate_group_proba`.
     **training
-        `max_epochs`, `batch_size`, `learning_rate`, `weight_decay`, `patience`, `callbacks`,
-        `device`, `n_jobs`, `verbose` and `random_state`, as in `SoftFairNetClassifier`. An epoch
-        is one pass over the known rows, and each batch has as many unknown rows again. By default
-        all 50 epochs run.
+        `module_output` to `random_state`, and the prefixed ones, as in `SoftFairNetClassifier`. An
+        epoch is one pass over the known rows, and each batch has as many unknown rows again. By
+        default all 50 epochs run.
 
     Attributes
     ----------
@@ -104,12 +103,12 @@ class MeanTeacherClassifier(GroupNet):
             ]
 
         def make_job() -> Job:
-            student = self._network(inputs, len(self.classes_), new_head=True, dropout=dropout)
+            student = self._network(inputs, len(self.classes_), dropout=dropout)
             pair = StudentAndTeacher(student, n_passes)
             return Job(pair, loss, group, {}, sampler, known[:0], [follow])
 
         self._train(make_job, inputs, rng)
-        self.module_ = self.module_.get_submodule("teacher")
+        self._keep(self.module_.get_submodule("teacher"))
 
 
 class StudentAndTeacher(nn.Module):
@@ -118,11 +117,14 @@ class StudentAndTeacher(nn.Module):
     def __init__(self, student: nn.Module, n_passes: int) -> None:
         super().__init__()
         self.student = student
-        self.teacher = DropoutPasses(copy.deepcopy(student), n_passes).requires_grad_(False)
+        self.teacher = DropoutPasses(copy.deepcopy(student), n_passes)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Any) -> Tensor:
         """Return logits of shape (n_rows, 1 + n_passes, n_groups)."""
-        return torch.cat([self.student(x)[:, None], self.teacher(x)], dim=1)
+        student = self.student(x)
+        with torch.no_grad():
+            passes = self.teacher(x)
+        return torch.cat([student[:, None], passes], dim=1)
 
 
 class ConsistencyLoss(nn.Module):

@@ -224,7 +224,9 @@ def test_skorch_callbacks_and_the_progress_bar(data, capsys):
     history = model.fit(data.X, data.y).history_
     assert history[:, "event_lr"] == pytest.approx([0.02, 0.002])
     assert history[-1, "accuracy"] > 0.6
-    assert "valid_loss" in capsys.readouterr().err
+    shown = capsys.readouterr()
+    assert "accuracy" in shown.out
+    assert "0/23" in shown.err
 
 
 @pytest.mark.parametrize("hook", ["on_batch_end", "on_epoch_end"])

@@ -115,3 +115,19 @@ def test_a_fitted_prior_gives_the_papers_estimate():
         abs((f * (q[:, 1] / prior[c, 1] - q[:, 0] / prior[c, 0]))[y == c].mean()) for c in (0, 1)
     )
     assert loss.gap(logits, y, q, torch.zeros(len(y))).item() == pytest.approx(expected.item())
+
+
+def test_a_vector_of_groups_is_its_table_whichever_groups_a_batch_lacks():
+    logits, y, *_ = draw(0)
+    codes = torch.arange(200) % 5 - 1
+    table = codes[:, None] == torch.arange(4)
+    by_vector, by_table = fp.SoftFairLoss(), fp.SoftFairLoss()
+    for rows in codes < 2, codes < 9, codes == 0:
+        found = by_vector(logits[rows], y[rows], codes[rows])
+        torch.testing.assert_close(found, by_table(logits[rows], y[rows], table[rows]))
+    loss, second = fp.SoftFairLoss().eval(), torch.linspace(0, 1, 200)
+    for vector, shares in (second, second), (second[:, None] > 0.5, 1.0 * (second > 0.5)):
+        expected = loss(logits, y, torch.stack([1 - shares, shares], dim=1))
+        torch.testing.assert_close(loss(logits, y, vector), expected)
+    with pytest.raises(ValueError, match="as integers"):
+        loss(logits, y, codes.float())

@@ -12,7 +12,7 @@ from torch import nn
 from torch.utils.data import ChainDataset, Dataset, TensorDataset
 
 import fairlearn_partial as fp
-from fairlearn_partial.nets.modules import Adapted, BatchedMLP
+from fairlearn_partial.nets.modules import BatchedMLP
 
 
 def images(n_rows=1200):
@@ -80,48 +80,12 @@ def test_a_dataset_can_be_cross_validated_and_a_stream_is_refused():
         model.fit(ChainDataset([]), y)
 
 
-def test_the_users_module_is_a_starting_point_and_stays_unchanged():
-    X, y, group = images(200)
-    module = nn.Sequential(conv().requires_grad_(False), nn.Linear(32, 2))
-    saved = {name: value.clone() for name, value in module.state_dict().items()}
-    model = fp.SoftFairNetClassifier(module=module, max_epochs=2, device="cpu").fit(X, y, group)
-    assert all(torch.equal(value, saved[name]) for name, value in module.state_dict().items())
-    frozen, _, _, _, head, _ = model.module_.parameters()
-    assert torch.equal(frozen, saved["0.0.weight"])
-    assert not torch.equal(head, saved["1.weight"])
-
-
 def test_token_ids_stay_integers():
     ids = np.random.default_rng(0).integers(5, size=(400, 3))
     model = fp.SoftFairNetClassifier(
         module=nn.Embedding(5, 4), fairness_weight=0, learning_rate=0.05
     )
     assert model.fit(ids, ids[:, 0] > 2).score(ids, ids[:, 0] > 2) == 1
-
-
-class Pair(nn.Linear):
-    def forward(self, x):
-        return super().forward(x), x
-
-
-@pytest.mark.parametrize(
-    ("tail", "n_linear"),
-    [
-        ([nn.Linear(4, 2)], 1),
-        ([nn.Linear(4, 1)], 1),
-        ([nn.Linear(4, 1), nn.Sigmoid()], 1),
-        ([nn.Linear(4, 2), nn.Softmax(dim=1)], 1),
-        ([nn.Linear(4, 1000)], 1),
-        ([nn.Linear(4, 8), nn.ReLU(inplace=True)], 2),
-        ([Pair(4, 2)], 1),
-    ],
-)
-def test_any_ending_becomes_logits(tail, n_linear):
-    x = torch.linspace(-50, 50, 40).reshape(10, 4)
-    module = Adapted(nn.Sequential(*tail), x[:2], 2, new_head=False)
-    assert module(x).shape == (10, 2)
-    assert not any(isinstance(m, nn.Softmax | nn.Sigmoid) for m in module.modules())
-    assert sum(isinstance(m, nn.Linear) for m in module.modules()) == n_linear
 
 
 def test_batched_members_are_separate_networks():
@@ -187,7 +151,7 @@ def test_two_processes_share_the_rows_and_train_the_single_process_model(tmp_pat
     single.fit(dataset, y, group)
     for rank in "01":
         model, n_read = pickle.loads((tmp_path / rank).read_bytes())
-        assert n_read == pytest.approx(dataset.n_read / 2, rel=0.05)
+        assert 0.5 <= n_read / dataset.n_read < 0.55
         np.testing.assert_allclose(model.predict_proba(X), single.predict_proba(X), atol=1e-4)
         assert model.history_[:, "valid_loss"] == pytest.approx(
             single.history_[:, "valid_loss"], 1e-4
@@ -211,13 +175,7 @@ def test_a_model_from_a_gpu_loads_without_one(tmp_path):
     subprocess.run([sys.executable, "-c", script, tmp_path / "model"], env=environment, check=True)
 
 
-def test_probabilities_and_ambiguous_labels_are_refused(data):
-    class Squashed(nn.Linear):
-        def forward(self, x):
-            return torch.sigmoid(super().forward(x)).squeeze(1)
-
-    model = fp.SoftFairNetClassifier(module=Squashed(data.X.shape[1], 1), fairness_weight=0)
-    with pytest.raises(ValueError, match="return logits"):
-        model.fit(data.X, data.y)
+def test_ambiguous_labels_are_refused(data):
+    model = fp.SoftFairNetClassifier(fairness_weight=0)
     with pytest.raises(ValueError, match="Pass labels"):
         model.fit(TensorDataset(*map(torch.tensor, (data.X, data.y, 1 - data.y))))
