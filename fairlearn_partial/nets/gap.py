@@ -5,7 +5,6 @@ on. So its gap is measured on rows that neither it nor its group model has learn
 """
 
 from dataclasses import replace
-from operator import attrgetter
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from fairlearn_partial._statistics import Notion, Terms, gap, group_means
 from fairlearn_partial._types import Ints
 from fairlearn_partial.inference.intervals import Estimate, estimate_gap
 from fairlearn_partial.inference.means import GroupMeanEstimator
-from fairlearn_partial.inference.proxy import stable_linear_shares
 from fairlearn_partial.inference.shrinkage import expected_disparity
 
 _LEVEL = 0.95
@@ -30,18 +28,12 @@ def decision_gap(
     *,
     is_held_out: bool,
 ) -> Estimate:
-    """Return the gap among the estimator's rows, with an interval if they were held out.
-
-    With no known row, it is the worse of the weighted and the linear estimate.
-    """
+    """Return the gap among the estimator's rows, with an interval if they were held out."""
     comparisons = notion.comparisons(y, np.zeros_like(y), n_classes, positive)
     terms = [Terms(values[y, decisions], rows) for values, rows in comparisons]
     cells, known = y * n_classes + decisions, estimator.known
-    rates = [
-        [estimator.estimate(t, cells, linear=way) for t in terms]
-        for way in ([None] if estimator.has_known else [None, stable_linear_shares])
-    ]
-    found = max((estimate_gap(parts, _LEVEL) for parts in rates), key=attrgetter("value"))
+    rates = [estimator.estimate(t, cells) for t in terms]
+    found = estimate_gap(rates, _LEVEL)
     if n_classes > 2:  # Each row takes part in a comparison for every class.
         found = replace(found, n_known=int(known.sum()), n_unknown=int((~known).sum()))
     if not estimator.has_known:
@@ -51,7 +43,7 @@ def decision_gap(
         group_means(t.values, estimator.weights * t.counted, estimator.proba) for t in terms
     ]
     if is_held_out and not found.reason:
-        expected = expected_disparity(rates[0], modelled, None)[0]
+        expected = expected_disparity(rates, modelled, None)[0]
         return replace(found, value=float(np.clip(expected, found.low, found.high)))
     value = float(gap(np.array(modelled), present=~np.isnan(modelled)).max())
     reason = found.reason if is_held_out else _IN_SAMPLE

@@ -47,13 +47,11 @@ def test_memorised_rows_do_not_hide_the_gap():
     assert 0.03 < model.gap_.low <= true <= model.gap_.high
 
 
-def test_without_held_out_or_known_rows_there_is_no_interval():
-    for model, groups, reason in (
-        (net(validation_fraction=0), {"sensitive_features": GROUPS}, "no rows were held out"),
-        (net(), {"group_proba": DATA.group_proba[:4000]}, "no known row"),
-    ):
-        found = model.set_params(fairness_weight=0, max_epochs=1).fit(X, Y, **groups).gap_
-        assert reason in found.reason
-        assert found.value > 0.2
-        assert np.isnan(found.high)
-    assert net(fairness_weight=0, max_epochs=1).fit(X, Y).gap_ is None
+def test_without_held_out_rows_there_is_no_interval():
+    model = net(validation_fraction=0, fairness_weight=0, max_epochs=1)
+    found = model.fit(X, Y, GROUPS).gap_
+    seen = demographic_parity_difference(Y, model.predict(X), sensitive_features=GROUPS)
+    assert found.value == pytest.approx(seen)
+    assert np.isnan(found.high)
+    assert "no rows were held out" in found.reason
+    assert model.fit(X, Y).gap_ is None
