@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fairlearn_partial import _migration, baselines, datasets
+from fairlearn_partial import _migration, baselines, datasets, names
 from fairlearn_partial._lazy import on_first_use
 from fairlearn_partial.auditing import (
     AnnotationPlan,
@@ -65,6 +65,7 @@ __all__ = [
     "fairness_frontier",
     "make_gap_scorer",
     "make_pipeline",
+    "names",
     "plan_annotation",
 ]
 

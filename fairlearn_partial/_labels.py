@@ -8,9 +8,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from fairlearn_partial._inputs import read_column
-from fairlearn_partial._parameters import preview
+from fairlearn_partial._parameters import check_choice, preview
 from fairlearn_partial._statistics import Notion
-from fairlearn_partial._types import Ints
+from fairlearn_partial._tables import as_frame
+from fairlearn_partial._types import Ints, Mask
 
 MAX_CLASSES = 20
 
@@ -30,6 +31,28 @@ def read_labels(y: Any, n_rows: int, name: str = "y") -> pd.Series:
         check_label_spellings(labels, name)
         return column
     return column.astype(object).infer_objects()  # numbers that were held as categories
+
+
+def find_labelled(y: Any, n_rows: int, missing_labels: Any, name: str = "y") -> tuple[Any, Mask]:
+    """Return the labels of the rows that have one, and which rows those are."""
+    check_choice(missing_labels, "missing_labels", ("raise", "allow"))
+    labelled = np.ones(n_rows, dtype=bool)
+    if y is None or (frame := as_frame(y, name)).shape != (n_rows, 1):
+        return y, labelled  # for `read_labels` to refuse
+    column = frame.iloc[:, 0]
+    labelled = column.notna().to_numpy()
+    if missing_labels == "allow" and column.dtype.kind == "O":
+        labelled = labelled & (column.astype(str).str.strip() != "").to_numpy(bool, na_value=False)
+    if labelled.all():
+        return y, labelled
+    if missing_labels == "raise":
+        raise ValueError(
+            f"{name} is missing in row {labelled.argmin()}. Fill in or drop such rows, or pass "
+            "missing_labels='allow' to count them in selection rates."
+        )
+    if not labelled.any():
+        raise ValueError(f"{name} is missing in every row. Pass the labels of some.")
+    return column[labelled].infer_objects(), labelled
 
 
 def is_continuous(labels: pd.Series, max_classes: int = MAX_CLASSES) -> bool:

@@ -81,3 +81,8 @@ def compress(X: Matrix, dtype: Any) -> Matrix:
     values, columns, counts = map(np.concatenate, zip(*parts, strict=True))
     pointers = np.r_[0, counts.cumsum()].astype(np.int32 if len(values) < 2**31 else np.int64)
     return sparse.csr_array((values, columns, pointers), shape=X.shape)
+
+
+def normalised(values: Floats) -> Floats:
+    """Return values divided by their sum along the last axis."""
+    return values / np.einsum("...k->...", values)[..., None]

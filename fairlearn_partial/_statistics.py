@@ -104,6 +104,11 @@ class Notion:
         return all(statistic.event == "selected" for statistic in self.statistics)
 
     @property
+    def needs_label(self) -> bool:
+        """Whether a row without a label cannot count."""
+        return self.is_by_label or not self.is_about_selection
+
+    @property
     def is_symmetric(self) -> bool:
         """Whether the gap is the same whichever of two classes is positive."""
         conditions = {statistic.given for statistic in self.statistics}

@@ -16,6 +16,7 @@ def audit(
     *,
     sensitive_features: Any = None,
     group_proba: Any = None,
+    group_likelihood: Any = None,
     X: Any = None,
     clusters: Any = None,
     y_score: Any = None,
@@ -24,6 +25,9 @@ def audit(
     known_proba: Any = None,
     group_model: Any = None,
     missing_values: Any = None,
+    proba_source: str | None = None,
+    nonresponse: str = "random",
+    missing_labels: str = "raise",
     infer_groups: bool = True,
     scope: str = "population",
     confidence_level: float = 0.95,
@@ -35,7 +39,7 @@ def audit(
     With some rows known, it uses cross-fitted augmented inverse probability weighting (AIPW), which
     is doubly robust. Groups must be missing at random: who is known may depend on X, the label and
     the prediction, but beyond those not on the group. With all rows known, the values are
-    `MetricFrame`'s. With probabilities only, there are no intervals.
+    `MetricFrame`'s. With no known row, each figure is a range, which is no confidence interval.
 
     Parameters
     ----------
@@ -44,7 +48,7 @@ def audit(
     y_pred : array-like of shape (n_rows,)
         Decisions, or continuous predictions. Numbers count as continuous if some are not whole, or
         if more than 20 differ.
-    sensitive_features, group_proba
+    sensitive_features, group_proba, group_likelihood
         The groups, as in `estimate_group_proba`. Beside known rows, probabilities are used only if
         those rows can test them, and so not if they were learnt from those rows.
     X : array-like, data frame or sparse matrix of shape (n_rows, n_features), default=None
@@ -62,8 +66,14 @@ def audit(
     known_proba : array-like of shape (n_rows,), default=None
         Each row's chance of being known, such as a plan's. By default it is estimated. It is
         corrected if the data contradict it, as when some of those asked did not answer.
-    group_model, missing_values
+    group_model, missing_values, proba_source
         As in `estimate_group_proba`.
+    nonresponse : {"random", "by_group"}, default="random"
+        "by_group" lets not answering depend on the group itself. The unknown rows' groups then come
+        from their `group_likelihood`, and each figure is a range. With "random", a likelihood tests
+        the assumption, and if that fails, the report shows both answers.
+    missing_labels : {"raise", "allow"}, default="raise"
+        "allow" counts rows without a label in the metrics that need none, such as selection rates.
     infer_groups : bool, default=True
         If False, no group model is fitted, and the report gives worst-case bounds.
     scope : {"population", "rows"}, default="population"
@@ -92,8 +102,12 @@ def audit(
     """
     level = read_level(confidence_level)
     check_choice(scope, "scope", ("population", "rows"))
-    if not infer_groups and (group_proba is not None or group_model is not None):
-        raise ValueError("infer_groups is False. Leave out group_proba and group_model.")
+    if not infer_groups and any(
+        v is not None for v in (group_proba, group_likelihood, group_model)
+    ):
+        raise ValueError(
+            "infer_groups is False. Leave out group_proba, group_likelihood and group_model."
+        )
     rows = AuditRows(
         y_true,
         y_pred,
@@ -101,15 +115,23 @@ def audit(
         X,
         sensitive_features,
         group_proba,
+        group_likelihood,
         clusters,
         sample_weight,
         known_proba,
     )
-    outcomes = rows.read_outcomes(pos_label)
-    model = make_group_model(group_model, missing_values, n_jobs, random_state)
+    outcomes = rows.read_outcomes(pos_label, missing_labels)
+    model = make_group_model(
+        group_model,
+        missing_values,
+        n_jobs,
+        random_state,
+        proba_source=proba_source,
+        nonresponse=nonresponse,
+    )
     estimator = rows.fit_estimator(model, outcomes, infer=infer_groups, add_declared=True)
     estimator = replace(estimator, population=scope == "population")
 
     inferred = bool(infer_groups or estimator.known.all())
-    method = "weighted" if not estimator.has_known else "doubly_robust" if inferred else "bounds"
+    method = estimator.methods[0] if inferred else "bounds"
     return AuditReport(estimator, outcomes, level, method, inferred)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from fairlearn_partial._parameters import preview
 from fairlearn_partial.auditing.plots import panel_sizes, plot_calibration, title
+from fairlearn_partial.groups import nonresponse
 from fairlearn_partial.groups.quality import calibration_bins
 from fairlearn_partial.inference.means import UNVALIDATED, GroupMeanEstimator
 
@@ -21,6 +22,14 @@ if TYPE_CHECKING:
 BOUNDS_ONLY = "bounds have no single value"
 
 _METHODS = {
+    "likelihood": "Ranges from the likelihoods, which take the evidence to bear on the outcome "
+    "through the group, and only a little otherwise. They include sampling error, but are no "
+    "confidence intervals.",
+    "features": "Ranges from the weighted to the linear estimate, for probabilities that account "
+    "for the features and the label. They include sampling error, but are no confidence intervals.",
+    "unstated": "Ranges that hold for calibrated probabilities from any source, around the linear "
+    "estimate. They include sampling error, but are no confidence intervals. Known rows, "
+    "group_likelihood or proba_source would narrow them.",
     "weighted": "Weighted estimates, which count each row by its probabilities. They understate a "
     "gap if the group bears on the outcome in ways that the probabilities miss.",
     "linear": "Linear estimates, which regress the outcome on the probabilities. They overstate a "
@@ -52,7 +61,12 @@ def as_text(report: "AuditReport") -> str:
     """Return the tables of rates and gaps, with what they rest on."""
     blocks = [textwrap.fill(" ".join(_summary(report)), 100)]
     partial = _partial_gaps(report).rename_axis("gap without some groups")
-    for table in [report.estimates, report.gaps] + [partial] * (not partial.empty):
+    tables = [report.estimates, report.gaps]
+    if report.method == "range":
+        tables.reverse()
+    if (doubted := _both_answers(report)) is not None:
+        blocks.append(doubted.to_string())
+    for table in tables + [partial] * (not partial.empty):
         cells = table[["n_known", "n_unknown"]].map("{:,}".format)
         cells.insert(0, "estimate", [_figure(row) for row in table.itertuples()])
         if "left_out" in table:
@@ -75,8 +89,10 @@ def as_page(report: "AuditReport", heading: str, reference: Hashable) -> str:
     estimator, n_metrics = report._estimator, len(report.metrics)
     # Bounds move with each unknown row, and would give away the values of very few.
     bounded = estimator.count(~estimator.known).sum() + 1e-6 >= report._min_count
-    others = ["bounds"] * int(bounded) if estimator.has_known else ["weighted", "linear", "bounds"]
-    gaps = report.gaps.index[report.gaps["low"].notna() & bounded & estimator.has_known]
+    others = ["bounds"] * int(bounded) if estimator.has_known else [*estimator.methods, "bounds"]
+    others = ["range"] * _is_doubted(report) + others
+    is_robust = report.method != "range" and estimator.has_known
+    gaps = report.gaps.index[report.gaps["low"].notna() & bounded & is_robust]
     curves = [report.sensitivity(name) for name in gaps[:2]]
     size = panel_sizes(n_metrics, len(report.groups))
     return _render(
@@ -109,26 +125,58 @@ def _partial_gaps(report: "AuditReport") -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
+def _is_doubted(report: "AuditReport") -> bool:
+    """Return whether the figures assume missing at random, and the data reject it."""
+    p_value = report.nonresponse_p_value
+    return report.method == "doubly_robust" and p_value is not None and p_value < nonresponse.LEVEL
+
+
+def _both_answers(report: "AuditReport") -> pd.DataFrame | None:
+    """Return the gaps with and without missing at random, if the data reject it."""
+    if not _is_doubted(report):
+        return None
+    reports = {"if it depends on the group": report.using("range"), "if it does not": report}
+    columns = {name: list(map(_figure, r.gaps.itertuples())) for name, r in reports.items()}
+    return pd.DataFrame(columns, report.gaps.index.rename(None)).rename_axis(columns="gap")
+
+
+def _lead(report: "AuditReport") -> list[str]:
+    """Return what a reader must know before any figure."""
+    if _is_doubted(report):
+        finding = nonresponse.FINDING.format(report.nonresponse_p_value)
+        return [finding, "Both answers follow; nonresponse='by_group' gives the first throughout."]
+    if report.method != "range" or (gaps := report.gaps[report.gaps["low"].notna()]).empty:
+        return []
+    name, first = gaps.index[0].replace("_", " "), gaps.iloc[0]
+    return [f"The {name} gap is in the range from {first.low:,.3f} to {first.high:,.3f}."]
+
+
 def _summary(report: "AuditReport") -> list[str]:
     estimator = report._estimator
     known, clusters = estimator.known, estimator.clusters
     counts = f"{len(known):,} rows, of which {known.sum():,} have their group on record."
     if clusters is not None:
         counts += f" They form {clusters.max() + 1:,} clusters."
+    if (labelled := report._outcomes.labelled) is not None:
+        counts += f" {(~labelled).sum():,} have no label, and count only where none is needed."
     cautions = {
-        "Nothing can check the probabilities, so there are no intervals.": not known.any(),
+        "No known row checks the evidence.": not known.any(),
+        "Not answering may depend on the group.": known.any() and report.method == "range",
         "The probabilities given were not used: too few known rows have any, or they were learnt "
         "from those rows.": estimator.ignores_external,
         f"No row is on record for these declared categories: {preview(estimator.declared)}. If "
         "nobody is in them, remove them from the column's categories.": bool(estimator.declared),
     }
-    return [counts, *filter(cautions.get, cautions), _method(report)]
+    return [*_lead(report), counts, *filter(cautions.get, cautions), _method(report)]
 
 
 def _method(report: "AuditReport") -> str:
     estimator = report._estimator
     if report.method == "bounds":
         return _METHODS["worst" if estimator.has_known else "sharp"]
+    if report.method == "range":
+        stated = "features" if estimator.is_from_features else "unstated"
+        return _METHODS[stated if estimator.likelihood is None else "likelihood"]
     if report.method in _METHODS:
         return _METHODS[report.method]
     kind = "Observed rates" if estimator.known.all() else "Doubly robust estimates"
@@ -146,17 +194,32 @@ def _assumptions(report: "AuditReport") -> list[str]:
         "The recorded groups are right.": estimator.has_known,
         "The unknown rows belong to the groups shown, and to no other.": some,
         "Whether a row's group is on record may depend on its features, label and prediction, but "
-        "beyond those not on the group itself. The data cannot test this.": robust,
+        f"beyond those not on the group itself. {_test_result(report)}": robust,
         "Either the group model or the chances of being on record are about right.": robust,
         "Those chances are taken to differ by label and decision at most.": (
             robust and np.ptp(estimator.propensity) == 0
         ),
-        "The probabilities are calibrated. No known row confirms it.": not estimator.has_known,
+        "The probabilities are calibrated. No known row confirms it.": (
+            not estimator.has_known and estimator.likelihood is None
+        ),
+        "The likelihoods are about right for these people, whether or not they answered.": (
+            report.method == "range" and estimator.likelihood is not None
+        ),
+        "Metrics that need a label describe only the rows that have one.": (
+            report._outcomes.labelled is not None
+        ),
         "A gap's interval holds over all groups at once; every other interval holds singly.": (
             report.method == "doubly_robust"
         ),
     }
     return list(filter(statements.get, statements))
+
+
+def _test_result(report: "AuditReport") -> str:
+    if (p_value := report.nonresponse_p_value) is None:
+        return "The data cannot test this."
+    verdict = "reject" if p_value < nonresponse.LEVEL else "do not reject"
+    return f"The likelihoods {verdict} this (p = {p_value:.1g})."
 
 
 def _notes(*tables: pd.DataFrame) -> list[str]:
@@ -180,6 +243,8 @@ def _figure(row: Any) -> str:
 
     value = "" if np.isnan(row.value) else number(row.value)
     ends = "" if np.isnan(row.low) else f"[{number(row.low)}, {number(row.high)}]"
+    if row.method.endswith("range") and value and ends:
+        return f"{number(row.low)} to {number(row.high)} ({value})"
     return f"{value} {ends}".strip() or "no estimate"
 
 
@@ -204,7 +269,7 @@ def _render(template: str, report: "AuditReport", **context: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"figure": _figure, "heading": title}
-    context["partial_gaps"] = _partial_gaps(report)
+    context |= {"partial_gaps": _partial_gaps(report), "both_answers": _both_answers(report)}
     return environment.get_template(template).render(
         report=report, summary=_summary(report), notes=_notes, **context
     )

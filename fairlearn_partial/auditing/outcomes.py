@@ -11,10 +11,11 @@ from fairlearn_partial._inputs import read_numbers
 from fairlearn_partial._labels import MAX_CLASSES, find_positive, is_continuous, read_labels
 from fairlearn_partial._parameters import preview
 from fairlearn_partial._statistics import NOTIONS, STATISTICS, Terms
-from fairlearn_partial._types import Floats, Ints
+from fairlearn_partial._types import Floats, Ints, Mask
 
 _MEANS = {"y_pred": "mean_prediction", "y_score": "mean_score", "y_true": "mean_outcome"}
 _ALIASES = {"accuracy_score": "accuracy", "precision_score": "precision"}
+_WITHOUT_LABEL = "selection_rate", "mean_prediction", "mean_score"
 METRIC_NAMES = [*STATISTICS, *_MEANS.values()]
 
 
@@ -32,16 +33,50 @@ class Outcomes:
         Whether the label is positive, or a continuous outcome itself.
     scores : ndarray of shape (n_rows, n_scores) or None
         The continuous columns.
+    labelled : ndarray of shape (n_rows,) or None
+        Whether each row has a label, if some do not. `label` is NaN in the others.
+    decision_cells : ndarray of shape (n_rows,) or None
+        Then, the same as `cells` without the label.
     """
 
     terms: dict[str, Terms]
     cells: Ints
     label: Floats | None
     scores: Floats | None
+    labelled: Mask | None = None
+    decision_cells: Ints | None = None
+
+    @property
+    def strata(self) -> Ints:
+        """The finest cells that every row has a place in."""
+        return self.cells if self.decision_cells is None else self.decision_cells
+
+    def cells_of(self, terms: Terms) -> Ints:
+        """Return the cells for a metric, which leave out the label if rows without one count."""
+        is_labelled = self.labelled is None or self.labelled[terms.counted].all()
+        return self.cells if is_labelled else self.strata
 
 
-def read_outcomes(y_true: Any, y_pred: Any, y_score: Any, pos_label: Any, n_rows: int) -> Outcomes:
-    """Read columns of classes or of continuous numbers."""
+def read_outcomes(
+    y_true: Any, y_pred: Any, y_score: Any, pos_label: Any, labelled: Mask
+) -> Outcomes:
+    """Read columns of classes or of continuous numbers. `y_true` is that of the `labelled` rows."""
+    if labelled.all():
+        return _read_whole(y_true, y_pred, y_score, pos_label, len(labelled))
+    filled = y_true.iloc[(labelled.cumsum() - 1).clip(0)]  # with labels that are never counted
+    whole = _read_whole(filled, y_pred, y_score, pos_label, len(labelled))
+    terms = {
+        name: own if name in _WITHOUT_LABEL else Terms(own.values, own.counted & labelled)
+        for name, own in whole.terms.items()
+    }
+    numbers = [terms[name].values for name in _WITHOUT_LABEL[1:] if name in terms]
+    selected = terms["selection_rate"].values if "selection_rate" in terms else 0 * labelled
+    label = np.where(labelled, np.asarray(whole.label), np.nan)
+    scores = np.column_stack(numbers) if numbers else None
+    return Outcomes(terms, whole.cells, label, scores, labelled, pd.factorize(selected, True)[0])
+
+
+def _read_whole(y_true: Any, y_pred: Any, y_score: Any, pos_label: Any, n_rows: int) -> Outcomes:
     given = {"y_true": y_true, "y_pred": y_pred}
     columns = {k: read_labels(v, n_rows, k) for k, v in given.items() if v is not None}
     # Beside a continuous column, a few whole numbers are counts or grades rather than classes.

@@ -103,6 +103,7 @@ def plan_annotation(
     metric: str = "selection_rate",
     sensitive_features: Any = None,
     group_proba: Any = None,
+    group_likelihood: Any = None,
     X: Any = None,
     clusters: Any = None,
     y_score: Any = None,
@@ -129,7 +130,7 @@ def plan_annotation(
         them are asked.
     metric : str, default="selection_rate"
         The metric or notion whose differences between groups matter.
-    sensitive_features, group_proba
+    sensitive_features, group_proba, group_likelihood
         As in `audit`. With no groups at all, the plan is for two groups of equal size.
     clusters : array-like of shape (n_rows,), default=None
         Each row's person. One question then answers all of a person's rows, so people with many
@@ -168,6 +169,7 @@ def plan_annotation(
         X,
         sensitive_features,
         group_proba,
+        group_likelihood,
         clusters,
         sample_weight,
         known_proba,
@@ -175,7 +177,8 @@ def plan_annotation(
     outcomes, rng = rows.read_outcomes(pos_label), make_rng(random_state)
     terms = [outcomes.terms[name] for name in find_metrics(metric, outcomes.terms)]
     n_rows = len(outcomes.cells)
-    if group_proba is None and _is_blank(sensitive_features, n_rows, missing_values):
+    has_evidence = group_proba is not None or group_likelihood is not None
+    if not has_evidence and _is_blank(sensitive_features, n_rows, missing_values):
         rows = replace(rows, sensitive_features=None, group_proba=np.full(n_rows, 0.5))
         group_model = None
     model = make_group_model(group_model, missing_values, n_jobs, rng)

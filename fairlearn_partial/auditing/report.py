@@ -25,7 +25,6 @@ from fairlearn_partial.inference.intervals import (
     estimate_min_ratio,
 )
 from fairlearn_partial.inference.means import GroupMeanEstimator
-from fairlearn_partial.inference.proxy import linear_shares
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -70,6 +69,11 @@ class AuditReport(Versioned):
     def metrics(self) -> list[str]:
         """The metrics that the inputs allow."""
         return [name for name in self._outcomes.terms if name != "error_rate"]  # 1 - accuracy
+
+    @property
+    def nonresponse_p_value(self) -> float | None:
+        """The p-value of missing at random, or None unless a likelihood could test it."""
+        return self._estimator.nonresponse_p_value
 
     @cached_property
     def estimates(self) -> pd.DataFrame:
@@ -145,15 +149,11 @@ class AuditReport(Versioned):
         ----------
         method : str
             With known rows, "doubly_robust" or "bounds", the worst case over who the unknown rows
-            are. With probabilities only, "weighted", "linear" or "bounds", the sharp ones. Bounds
+            are. With a likelihood, "range", which lets not answering depend on the group. With
+            probabilities only, "range", "weighted", "linear" or "bounds", the sharp ones. Bounds
             are in `low` and `high`, and have no value.
         """
-        checked = ("doubly_robust",) if self._inferred else ()
-        check_choice(
-            method,
-            "method",
-            (*(checked if self._estimator.has_known else ("weighted", "linear")), "bounds"),
-        )
+        check_choice(method, "method", (*self._estimator.methods * self._inferred, "bounds"))
         return replace(self, method=method)
 
     def sensitivity(
@@ -173,7 +173,7 @@ class AuditReport(Versioned):
         threshold, estimator = check_number(threshold, "threshold"), self._estimator
         at_first = {
             metric: (
-                self._estimate(metric),
+                self._estimate(metric, "doubly_robust"),
                 bounds.tilted(estimator, self._outcomes.terms[metric], 1),
             )
             for metric in find_metrics(name, self._outcomes.terms)
@@ -249,14 +249,15 @@ class AuditReport(Versioned):
         if others:
             raise ValueError(f"This notion compares {name!r} and {others[0]!r}. Pass one of them.")
         if name not in self._computed:
-            rates = self._bound(name) if self.method == "bounds" else self._estimate(name)
+            rates = (
+                self._bound(name) if self.method == "bounds" else self._estimate(name, self.method)
+            )
             self._computed[name] = self._withhold(rates, name) if self._min_count else rates
         return self._computed[name]
 
-    def _estimate(self, name: str) -> GroupEstimates:
-        linear = linear_shares if self.method == "linear" else None
-        terms, cells = self._outcomes.terms[name], self._outcomes.cells
-        return self._estimator.estimate(terms, cells, linear=linear)
+    def _estimate(self, name: str, method: str) -> GroupEstimates:
+        terms = self._outcomes.terms[name]
+        return self._estimator.estimate(terms, self._outcomes.cells_of(terms), method)
 
     def _bound(self, name: str) -> GroupEstimates:
         """Return bounds for these very rows, which have no sampling error."""
@@ -267,7 +268,8 @@ class AuditReport(Versioned):
         )
         ends = (bounds.worst_case if estimator.has_known else bounds.sharp)(estimator, terms)
         return replace(
-            self._estimate(name),
+            self._estimate(name, "weighted"),  # for its counts
+            method="bounds",
             value=np.nan * ones,
             ends=ends,
             n_effective=np.inf * ones,
@@ -281,7 +283,8 @@ class AuditReport(Versioned):
         """Leave out the groups of which too few people count."""
         estimator = self._estimator
         rows = self._outcomes.terms[name].counted & (estimator.weights > 0)
-        counts = estimator.count(rows & estimator.known if estimator.has_known else rows)
+        rests_on_known = estimator.has_known and self.method != "range"
+        counts = estimator.count(rows & estimator.known if rests_on_known else rows)
         unit = "rows" if estimator.clusters is None else "clusters"
         reason = f"withheld, as fewer than {self._min_count} {unit} of a group count"
         return rates.without(counts < self._min_count, reason)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairlearn_partial._inputs import check_aligned, read_numbers
+from fairlearn_partial._labels import find_labelled
 from fairlearn_partial._parameters import check_number
 from fairlearn_partial._tables import as_frame, count_rows
 from fairlearn_partial._types import Floats
@@ -28,11 +29,12 @@ class AuditRows:
     X: Any
     sensitive_features: Any
     group_proba: Any
+    group_likelihood: Any
     clusters: Any
     sample_weight: Any
     known_proba: Any
 
-    def read_outcomes(self, pos_label: Any) -> Outcomes:
+    def read_outcomes(self, pos_label: Any, missing_labels: str = "raise") -> Outcomes:
         """Check that all arguments are of the same rows, and return what happened to each."""
         n_rows = len(as_frame(self.y_pred, "y_pred"))
         if n_rows == 0:
@@ -46,7 +48,8 @@ class AuditRows:
                     "so pass one entry for each prediction."
                 )
         check_aligned(**vars(self))
-        return read_outcomes(self.y_true, self.y_pred, self.y_score, pos_label, n_rows)
+        y_true, labelled = find_labelled(self.y_true, n_rows, missing_labels, "y_true")
+        return read_outcomes(y_true, self.y_pred, self.y_score, pos_label, labelled)
 
     def fit_estimator(
         self, model: GroupProbaEstimator, outcomes: Outcomes, *, infer: bool, add_declared: bool
@@ -62,26 +65,27 @@ class AuditRows:
         table, group_columns = read_group_table(
             model,
             np.zeros((n_rows, 1)) if X is None else X,
-            self.y_true,
+            self.y_true if outcomes.labelled is None else None,
             sensitive_features=self.sensitive_features,
             group_proba=self.group_proba,
+            group_likelihood=self.group_likelihood,
             clusters=self.clusters,
             sample_weight=self.sample_weight,
-            strata=outcomes.cells,
+            strata=outcomes.strata,
         )
         group_columns.refuse()
 
         data, scores = table.data, outcomes.scores
-        if data.external is None:
+        if not data.names_own_groups:
             data = data.with_open_intersections()
         if np.ptp(data.weights[data.weights > 0]) > 0:  # Weights mark how rows were sampled.
             logs = np.log(data.weights + 0.01)[:, None]
             scores = logs if scores is None else np.hstack([scores, logs])
         label = None if X is None or outcomes.label is None else pd.Series(outcomes.label)
         table = replace(table, y=label, data=data, scores=scores)
-        infer = infer and any(given is not None for given in (X, data.external, scores))
+        infer = infer and (data.names_own_groups or X is not None or scores is not None)
         estimator = fit_mean_estimator(model, table, known_proba=known_proba, infer=infer)
-        if add_declared and data.external is None:
+        if add_declared and not data.names_own_groups:
             return estimator.with_declared(declared_groups(data.recorded))
         return estimator
 

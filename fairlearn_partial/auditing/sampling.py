@@ -93,6 +93,7 @@ class SamplingDesign:
         answers = draw_groups(proba[rows], rng.random(len(asked))[cluster])
         proba[rows], known[rows] = np.eye(proba.shape[1])[answers], True
         after = replace(self.estimator, proba=proba, known=known, propensity=propensity)
-        lowest = [after.estimate(t, self.cells).lowest_differences(tail) for t in self.terms]
+        rates = [after.estimate(terms, self.cells, "doubly_robust") for terms in self.terms]
+        lowest = [part.lowest_differences(tail) for part in rates]
         widths = [-(low + low.T)[~np.eye(len(low), dtype=bool)] for low in lowest]
         return float(np.nan_to_num(widths, nan=np.inf).max(initial=0))

@@ -19,7 +19,8 @@ from fairlearn_partial.auditing.outcomes import METRIC_NAMES, find_metrics
 from fairlearn_partial.groups.data import read_group_data
 from fairlearn_partial.groups.leakage import find_group_columns
 
-_PER_ROW = "sensitive_features", "group_proba", "clusters", "known_proba", "sample_weight"
+_GROUPS = "sensitive_features", "group_proba", "group_likelihood"
+_PER_ROW = *_GROUPS, "clusters", "known_proba", "sample_weight"
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class _GapScorer(Versioned):
     def __call__(self, estimator: Any, X: Any, y: Any = None, **routed: Any) -> float:
         kept = {k: _look_up(v, X, y) if k in _PER_ROW else v for k, v in self.options.items()}
         arguments = kept | routed
-        if arguments.keys().isdisjoint(_PER_ROW[:2]):
+        if arguments.keys().isdisjoint(_GROUPS):
             raise ValueError(
                 "The scorer was given no groups. Put them in the index of X and name that level in "
                 "make_gap_scorer, or turn on scikit-learn's metadata routing and pass them to the "
@@ -72,11 +73,11 @@ def make_gap_scorer(
 ) -> Any:
     """Return a scorer that audits the test rows and gives minus their gap.
 
-    With metadata routing on, it requests `sensitive_features`, `group_proba`, `clusters`,
-    `known_proba` and `sample_weight`. With routing off, as fairlearn's mitigators need, put them in
-    the index of X or y, and pass the names of those levels here. The scorer holds nobody's group,
-    so neither does a saved search. Give the search a splitter that keeps clusters whole too, such
-    as `GroupKFold`.
+    With metadata routing on, it requests `sensitive_features`, `group_proba`, `group_likelihood`,
+    `clusters`, `known_proba` and `sample_weight`. With routing off, as fairlearn's mitigators need,
+    put them in the index of X or y, and pass the names of those levels here. The scorer holds
+    nobody's group, so neither does a saved search. Give the search a splitter that keeps clusters
+    whole too, such as `GroupKFold`.
 
     Parameters
     ----------

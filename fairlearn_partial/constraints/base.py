@@ -58,6 +58,8 @@ class SoftMoment(Versioned, BaseEstimator, Moment):
     group_model: Any
     uncertainty: str
     missing_values: Any
+    proba_source: str | None
+    nonresponse: str
     n_jobs: int | None
     random_state: Seed
 
@@ -123,7 +125,12 @@ class SoftMoment(Versioned, BaseEstimator, Moment):
         """
         check_choice(self.uncertainty, "uncertainty", ("marginal", "robust"))
         model = make_group_model(
-            self.group_model, self.missing_values, self.n_jobs, self.random_state
+            self.group_model,
+            self.missing_values,
+            self.n_jobs,
+            self.random_state,
+            proba_source=self.proba_source,
+            nonresponse=self.nonresponse,
         )
         table, group_columns = read_group_table(model, X, y, **rows)
         membership = estimate_membership(

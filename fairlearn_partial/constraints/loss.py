@@ -26,7 +26,7 @@ class SoftBoundedGroupLoss(SoftMoment, LossMoment):
         One of fairlearn's losses, such as ``SquareLoss(0, 1)``.
     upper_bound : float, default=None
         The most that a group's mean loss may be. Only `GridSearch` does without it.
-    group_model, uncertainty, missing_values, n_jobs, random_state
+    group_model, uncertainty, missing_values, proba_source, nonresponse, n_jobs, random_state
         As in `SoftParity`.
 
     Attributes
@@ -52,6 +52,8 @@ class SoftBoundedGroupLoss(SoftMoment, LossMoment):
         group_model: Any = None,
         uncertainty: str = "marginal",
         missing_values: Any = None,
+        proba_source: str | None = None,
+        nonresponse: str = "random",
         n_jobs: int | None = None,
         random_state: Seed = 0,
     ) -> None:
@@ -60,6 +62,8 @@ class SoftBoundedGroupLoss(SoftMoment, LossMoment):
         self.group_model = group_model
         self.uncertainty = uncertainty
         self.missing_values = missing_values
+        self.proba_source = proba_source
+        self.nonresponse = nonresponse
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -70,6 +74,7 @@ class SoftBoundedGroupLoss(SoftMoment, LossMoment):
         *,
         sensitive_features: Any = None,
         group_proba: Any = None,
+        group_likelihood: Any = None,
         clusters: Any = None,
         sample_weight: Any = None,
     ) -> None:
@@ -82,6 +87,7 @@ class SoftBoundedGroupLoss(SoftMoment, LossMoment):
         rows = {
             "sensitive_features": sensitive_features,
             "group_proba": group_proba,
+            "group_likelihood": group_likelihood,
             "clusters": clusters,
             "sample_weight": sample_weight,
         }

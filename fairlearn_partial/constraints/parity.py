@@ -16,7 +16,7 @@ from fairlearn_partial._types import Ints, Seed
 from fairlearn_partial.constraints.base import Predictor, SoftMoment
 from fairlearn_partial.constraints.objective import WeightedErrorRate, read_costs
 from fairlearn_partial.groups.sensitive import read_strata
-from fairlearn_partial.inference.proxy import attenuation_factors, is_attenuated
+from fairlearn_partial.inference.proxy import attenuation_factors
 
 _EVENT_NAMES = {"all": "all", "negative": "label=0", "positive": "label=1"}  # as in fairlearn
 
@@ -42,6 +42,10 @@ class SoftParity(SoftMoment, ClassificationMoment):
         ensemble is given, "robust" fits a `BaggedGroupClassifier` on the known rows.
     missing_values : list, default=None
         Further values of `sensitive_features` that mean unknown, as in `estimate_group_proba`.
+    proba_source : {None, "features", "outside"}, default=None
+        Where `group_proba` came from, as in `estimate_group_proba`.
+    nonresponse : {"random", "by_group"}, default="random"
+        Whether not answering may depend on the group itself. That needs `group_likelihood`.
     n_jobs : int, default=None
         The number of group learners fitted at a time.
     random_state : int, Generator, RandomState or None, default=0
@@ -79,6 +83,8 @@ class SoftParity(SoftMoment, ClassificationMoment):
         group_model: Any = None,
         uncertainty: str = "marginal",
         missing_values: Any = None,
+        proba_source: str | None = None,
+        nonresponse: str = "random",
         n_jobs: int | None = None,
         random_state: Seed = 0,
     ) -> None:
@@ -89,6 +95,8 @@ class SoftParity(SoftMoment, ClassificationMoment):
         self.group_model = group_model
         self.uncertainty = uncertainty
         self.missing_values = missing_values
+        self.proba_source = proba_source
+        self.nonresponse = nonresponse
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -99,6 +107,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
         *,
         sensitive_features: Any = None,
         group_proba: Any = None,
+        group_likelihood: Any = None,
         control_features: Any = None,
         clusters: Any = None,
         sample_weight: Any = None,
@@ -112,10 +121,10 @@ class SoftParity(SoftMoment, ClassificationMoment):
             The features.
         y : array-like of shape (n_rows,)
             The labels: 0 and 1, or booleans.
-        sensitive_features, group_proba : array-like, default=None
-            The groups, as in `estimate_group_proba`. At least one is needed. Probabilities from
-            outside X show only part of a gap, so the bounds shrink to match, unless known
-            rows recalibrate them.
+        sensitive_features, group_proba, group_likelihood : array-like, default=None
+            The groups, as in `estimate_group_proba`. At least one is needed. Probabilities alone
+            may show only part of a gap, so the bounds shrink to match, unless `proba_source`
+            says where they came from.
         control_features : array-like of shape (n_rows,) or (n_rows, n_columns), default=None
             Groups are compared only among rows that agree in these.
         clusters : array-like of shape (n_rows,), default=None
@@ -131,6 +140,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
         rows = {
             "sensitive_features": sensitive_features,
             "group_proba": group_proba,
+            "group_likelihood": group_likelihood,
             "clusters": clusters,
             "sample_weight": sample_weight,
         }
@@ -153,7 +163,7 @@ class SoftParity(SoftMoment, ClassificationMoment):
         )
 
         factors = np.ones(self._rows.filled.shape)
-        if is_attenuated(membership, X, y):
+        if membership.is_attenuated:
             for event in range(len(names)):
                 members, own = membership.members[events == event], weights[events == event]
                 factors[event] = np.ravel(

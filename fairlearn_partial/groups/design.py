@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import ndtri
+from scipy.special import ndtri, softmax
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import QuantileTransformer, StandardScaler
 
@@ -45,6 +45,8 @@ class DesignMatrix:
         proportion to the group model's error along these columns, so they are hardly penalised.
     offsets : list of ndarray of shape (n_rows, n_groups)
         Logits from elsewhere, such as the user's probabilities.
+    marginal : bool
+        Whether a model's targets are likelihoods, to be fitted by marginal likelihood.
     """
 
     X: Any
@@ -52,12 +54,14 @@ class DesignMatrix:
     features: Matrix
     context: Matrix
     offsets: Sequence[Floats] = ()
+    marginal: bool = False
 
     def take(self, rows: Ints | slice) -> "DesignMatrix":
         """Return some of the rows."""
         X = None if self.X is None else take_rows(self.X, rows)
         offsets = [offset[rows] for offset in self.offsets]
-        return DesignMatrix(X, self.is_sparse, self.features[rows], self.context[rows], offsets)
+        features, context = self.features[rows], self.context[rows]
+        return replace(self, X=X, features=features, context=context, offsets=offsets)
 
     def for_classifier(self, classifier: Any, X: Any) -> "DesignMatrix":
         """Return the design with X as it was given, if the classifier prepares its own input."""
@@ -92,6 +96,11 @@ class GroupDesign:
         self.label = None if y is None else LabelContext()
         return _design(X, features, self.label and self.label.fit_transform(features, y))
 
+    @property
+    def n_label_columns(self) -> int:
+        """The number of columns in the context that come from the label."""
+        return self.label.scaler.n_features_in_ if self.label else 0
+
     def transform(self, X: Any, y: pd.Series | None) -> DesignMatrix:
         """Return the design of other rows."""
         features = self.encoder.transform(X) if self.encoder else _blank(X)
@@ -101,11 +110,24 @@ class GroupDesign:
 class LabelContext:
     """Gives y beside an unconstrained linear model's score for it, both standardised.
 
-    Classes become indicators. A continuous y becomes the normal quantile of its rank.
+    Classes become indicators. A continuous y becomes the normal quantile of its rank. If some
+    labels are missing, y is given as its residual from the score, which is zero for those rows. So
+    where no known row has a label, the model takes y to say nothing of the group beyond X.
     """
 
     def fit_transform(self, features: Matrix, y: pd.Series) -> Floats:
         """Fit the linear model, and return the columns."""
+        labelled = y.notna().to_numpy()
+        self.is_partial = not labelled.all()
+        self._fit(*((features[labelled], y[labelled]) if self.is_partial else (features, y)))
+        self.scaler = StandardScaler().set_output(transform="default")
+        return self.scaler.fit_transform(self._columns(features, y))
+
+    def transform(self, features: Matrix, y: Any) -> Floats:
+        """Return the columns for other rows."""
+        return self.scaler.transform(self._columns(features, y))
+
+    def _fit(self, features: Matrix, y: pd.Series) -> None:
         codes, classes = pd.factorize(y, sort=True)
         rows = slice(None) if len(y) <= _MAX_ROWS_TO_SCORE else _evenly(features, codes)
         self.classes = None if is_continuous(y) else classes.tolist()
@@ -123,17 +145,18 @@ class LabelContext:
                 f"y has {len(classes)} distinct labels, and the group model takes {MAX_CLASSES} at "
                 "most. Pass numbers for a continuous target, or merge rare labels."
             )
-        self.scaler = StandardScaler().set_output(transform="default")
-        return self.scaler.fit_transform(self._columns(features, y))
-
-    def transform(self, features: Matrix, y: Any) -> Floats:
-        """Return the columns for other rows."""
-        return self.scaler.transform(self._columns(features, y))
 
     def _columns(self, features: Matrix, y: pd.Series) -> Floats:
-        score = self.model.logits(features).clip(-2.5, 2.5)
+        score = self.model.logits(features)
+        label: Floats = np.zeros(score.shape)
+        if self.is_partial:
+            labelled = y.notna().to_numpy()
+            expected = score if self.classes is None else softmax(score, axis=1)
+            label[labelled] = self._encode(y[labelled]) - expected[labelled]
+        else:
+            label = self._encode(y)
         first = int(score.shape[1] == 2)  # of two classes, one mirrors the other
-        return np.hstack([self._encode(y)[:, first:], score[:, first:]])
+        return np.hstack([label[:, first:], score[:, first:].clip(-2.5, 2.5)])
 
     def _encode(self, y: pd.Series) -> Floats:
         if self.classes is None:

@@ -22,6 +22,8 @@ def check_estimable(
 
     `counted` marks the rows that will be compared at all.
     """
+    if data.likelihood is not None:
+        return _check_evidence(data)
     if data.external is not None:
         wanted = wanted & ~data.external.given
     if wanted.any() and not data.learns_from_external:
@@ -80,6 +82,22 @@ def lacks_positivity(
     return is_empty & (expected >= _MISSED_BEYOND_CHANCE)
 
 
+def _check_evidence(data: GroupData) -> None:
+    """Refuse likelihoods from which no model can be learnt, unless known rows can do it alone."""
+    assert data.likelihood is not None
+    if data.known.all() or (data.is_enough.all() and not data.is_by_group):
+        return
+    rows = data.likelihood.given & (data.weights > 0) & ~data.known
+    is_few = len(np.unique(data.clusters[rows])) < min(2 * MIN_KNOWN, (~data.known).sum())
+    if is_few or np.ptp(data.likelihood.mean[data.likelihood.given], axis=0).max() < 1e-9:
+        raise ValueError(
+            f"{data.likelihood.argument} cannot tell the groups apart: {rows.sum():,} of the "
+            f"{(~data.known).sum():,} unknown rows hold any evidence"
+            + ", and it is the same in all" * (not is_few)
+            + ". Check how many names were matched."
+        )
+
+
 def _check_intersections(data: GroupData) -> None:
     """Refuse to rule out an intersection for partly known rows on the word of a few others."""
     for column, code, n_known in open_levels(data.recorded, data.annotated):
@@ -92,7 +110,7 @@ def _check_intersections(data: GroupData) -> None:
 
 def _check_labels_covered(data: GroupData, y: pd.Series | None, wanted: Mask) -> None:
     """Refuse a label whose rows have no chance of being known, which breaks positivity."""
-    if y is None or y.nunique() > MAX_CLASSES:
+    if y is None or y.hasnans or y.nunique() > MAX_CLASSES:
         return
     (codes, labels), rows = pd.factorize(y), wanted & (data.weights > 0)
     is_unseen = lacks_positivity(codes, rows, data.annotated, data.clusters, data.annotated.mean())

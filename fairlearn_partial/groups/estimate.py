@@ -16,9 +16,12 @@ def estimate_group_proba(
     *,
     sensitive_features: Any = None,
     group_proba: Any = None,
+    group_likelihood: Any = None,
     clusters: Any = None,
     group_model: Any = None,
     missing_values: Any = None,
+    proba_source: str | None = None,
+    nonresponse: str = "random",
     sample_weight: Any = None,
     n_jobs: int | None = None,
     random_state: Seed = 0,
@@ -43,6 +46,11 @@ def estimate_group_proba(
         Probabilities from outside, which are recalibrated if there are known rows. A data frame's
         columns name the groups; otherwise they follow the sorted known groups, and a single
         column is the second of two. A row that is empty, or zero for every group, is unknown.
+    group_likelihood : array-like of shape (n_rows, K), default=None
+        P(evidence | group), up to a factor in each row, as from `names.likelihood`. The evidence,
+        such as a name or a noisy record, must bear on X and y only through the group. The model
+        then learns from all rows, and needs no known one. Any `group_proba` must already include
+        this evidence. A row that is empty has none.
     clusters : array-like of shape (n_rows,), default=None
         Rows with one value belong together, such as a person's visits. They share a fold.
     group_model : classifier or GroupProbaEstimator, default=None
@@ -53,6 +61,14 @@ def estimate_group_proba(
         Further values of `sensitive_features` that mean unknown. Values that look like
         non-answers, such as "Unknown" or "?", are refused until they are listed here. An empty
         list says that every value is a real group, exactly as it is spelt.
+    proba_source : {None, "features", "outside"}, default=None
+        Where `group_proba` came from, which matters if no known rows check it. "features" is a
+        model of X and y, whose probabilities are taken as they are. "outside" is evidence of which
+        X holds nothing, so that they serve as a `group_likelihood`; they must be calibrated. None
+        allows for either.
+    nonresponse : {"random", "by_group"}, default="random"
+        "by_group" lets not answering depend on the group itself, and needs `group_likelihood`.
+        With "random", a likelihood tests that it does not, and a warning says if it does.
     sample_weight : array-like of shape (n_rows,), default=None
         The probabilities are calibrated to the population that these weights describe.
     n_jobs : int, default=None
@@ -85,11 +101,19 @@ def estimate_group_proba(
     rows = {
         "sensitive_features": sensitive_features,
         "group_proba": group_proba,
+        "group_likelihood": group_likelihood,
         "clusters": clusters,
         "sample_weight": sample_weight,
     }
     check_aligned(X=X, y=y, **rows)
-    model = make_group_model(group_model, missing_values, n_jobs, random_state)
+    model = make_group_model(
+        group_model,
+        missing_values,
+        n_jobs,
+        random_state,
+        proba_source=proba_source,
+        nonresponse=nonresponse,
+    )
     table, group_columns = read_group_table(model, X, y, **rows)
     group_columns.refuse()
     membership = estimate_membership(model, table)

@@ -25,6 +25,8 @@ from fairlearn_partial.groups.diagnostics import check_estimable
 from fairlearn_partial.groups.external import read_external
 from fairlearn_partial.groups.jackknife import Jackknife
 from fairlearn_partial.groups.leakage import find_group_columns
+from fairlearn_partial.groups.likelihood import as_likelihood, mean_proba, read_likelihood
+from fairlearn_partial.groups.marginal import Evidence, MarginalModel
 from fairlearn_partial.groups.stacking import N_FOLDS, CrossFit
 from fairlearn_partial.groups.table import GroupTable
 from fairlearn_partial.groups.uncalibrated import UncalibratedModel
@@ -50,6 +52,10 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
         uncalibrated, as `CertaintyFilter` needs them; the default is then `BaggedGroupClassifier`.
     missing_values : list, default=None
         Further values of `sensitive_features` that mean unknown, such as "Declined".
+    proba_source : {None, "features", "outside"}, default=None
+        Where `group_proba` came from: a model of X and y, or evidence of which X holds nothing.
+    nonresponse : {"random", "by_group"}, default="random"
+        Whether not answering may depend on the group itself. That needs `group_likelihood`.
     n_jobs : int, default=None
         The number of learners fitted at a time.
     random_state : int, Generator, RandomState or None, default=0
@@ -79,7 +85,7 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar = dict.fromkeys(
-        ["sensitive_features", "group_proba", "clusters"], True
+        ["sensitive_features", "group_proba", "group_likelihood", "clusters"], True
     )
 
     def __init__(
@@ -88,12 +94,16 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
         *,
         cv: int | None = N_FOLDS,
         missing_values: Any = None,
+        proba_source: str | None = None,
+        nonresponse: str = "random",
         n_jobs: int | None = None,
         random_state: Seed = 0,
     ) -> None:
         self.estimator = estimator
         self.cv = cv
         self.missing_values = missing_values
+        self.proba_source = proba_source
+        self.nonresponse = nonresponse
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -104,6 +114,7 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
         *,
         sensitive_features: Any = None,
         group_proba: Any = None,
+        group_likelihood: Any = None,
         clusters: Any = None,
         sample_weight: Any = None,
     ) -> Self:
@@ -121,6 +132,8 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
         group_proba : array-like of shape (n_rows,), (n_rows, K) or (n_rows, M, K), default=None
             Probabilities from elsewhere. The model learns to recalibrate them on the known rows.
             Without known rows, it learns to predict them.
+        group_likelihood : array-like of shape (n_rows, K), default=None
+            P(evidence | group), as from `names.likelihood`. The model then learns from all rows.
         clusters : array-like of shape (n_rows,), default=None
             Rows with one value, such as a person's visits, share a fold.
         sample_weight : array-like of shape (n_rows,), default=None
@@ -131,17 +144,19 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
         self
         """
         with fresh_fit(self):
-            rows = {"clusters": clusters, "sample_weight": sample_weight}
+            rows = {
+                "group_likelihood": group_likelihood,
+                "clusters": clusters,
+                "sample_weight": sample_weight,
+            }
             check_aligned(
                 X=X, y=y, sensitive_features=sensitive_features, group_proba=group_proba, **rows
             )
-            self._check_parameters(group_proba, sample_weight)
+            self._check_parameters(group_proba, group_likelihood, sample_weight)
             X = check_features(self, X, reset=True)
             n_rows = count_rows(X)
             y = None if y is None else read_labels(y, n_rows)
-            data = read_group_data(
-                n_rows, sensitive_features, group_proba, missing_values=self.missing_values, **rows
-            )
+            data = read_group_data(n_rows, sensitive_features, group_proba, **self._stated, **rows)
             find_group_columns(X, data).refuse()
             if not data.learns_from_external:
                 check_estimable(replace(data, external=None), y, np.ones(n_rows, dtype=bool))
@@ -153,9 +168,19 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
             self.model_without_y_ = self.model_
             if y is not None:
                 self._fit_predict(replace(table, y=y), for_new_rows=True)
+            if (
+                self.proba_source == "outside"
+                and group_likelihood is None
+                and group_proba is not None
+            ):
+                self.outside_shares_ = mean_proba(
+                    read_external(group_proba, n_rows).in_order(self.groups_)
+                )
         return self
 
-    def predict_proba(self, X: Any, y: Any = None, *, group_proba: Any = None) -> pd.DataFrame:
+    def predict_proba(
+        self, X: Any, y: Any = None, *, group_proba: Any = None, group_likelihood: Any = None
+    ) -> pd.DataFrame:
         """Return each row's probability of belonging to each group.
 
         Parameters
@@ -166,23 +191,34 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
             The labels. They are used only if `fit` had labels too.
         group_proba : array-like of shape (n_rows,), (n_rows, K) or (n_rows, M, K), default=None
             Probabilities from the same source as in `fit`, to be recalibrated.
+        group_likelihood : array-like of shape (n_rows, K), default=None
+            Likelihoods from the same source as in `fit`.
 
         Returns
         -------
         DataFrame of shape (n_rows, n_groups)
             Rows sum to one. The index is that of the first pandas argument.
         """
-        check_aligned(X=X, y=y, group_proba=group_proba)
+        check_aligned(X=X, y=y, group_proba=group_proba, group_likelihood=group_likelihood)
         features = check_features(self, X, reset=False)
-        n_rows, index = count_rows(features), shared_index(X, y, group_proba)
-        if group_proba is not None and not self.model_.reads_external:
-            raise ValueError("group_proba was not given to fit. Pass it to both, or to neither.")
+        n_rows, index = count_rows(features), shared_index(X, y, group_proba, group_likelihood)
+        external, likelihood = (
+            None if given is None else read(given, n_rows).in_order(self.groups_)
+            for given, read in ((group_proba, read_external), (group_likelihood, read_likelihood))
+        )
+        if external is not None and hasattr(self, "outside_shares_"):
+            likelihood, external = as_likelihood(external, self.outside_shares_), None
+        is_marginal = isinstance(self.model_, MarginalModel)
+        for given, was_given in (external, self.model_.reads_external), (likelihood, is_marginal):
+            if given is not None and not was_given:
+                raise ValueError(
+                    f"{given.argument} was not given to fit. Pass it to both, or to neither."
+                )
         if isinstance(self.model_, UncalibratedModel):
             return pd.DataFrame(self.model_.predict_proba(features), index, self.groups_)
-        external = None if group_proba is None else read_external(group_proba, n_rows)
         model = self.model_without_y_ if y is None else self.model_
         labels = None if y is None else read_labels(y, n_rows)
-        proba = model.predict_proba(features, labels, external and external.in_order(self.groups_))
+        proba = model.predict_proba(features, labels, external, *[likelihood] * is_marginal)
         return pd.DataFrame(proba, index, self.groups_, copy=False)
 
     @available_if(lambda self: self.cv is None)
@@ -204,13 +240,21 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
         """`estimator`, unless it is frozen: its probabilities then come in as `group_proba`."""
         return None if isinstance(self.estimator, FrozenEstimator) else self.estimator
 
-    def _check_parameters(self, group_proba: Any, sample_weight: Any) -> None:
+    @property
+    def _stated(self) -> dict[str, Any]:
+        """The parameters that say how the groups are to be read."""
+        names = "missing_values", "proba_source", "nonresponse"
+        return {name: getattr(self, name) for name in names}
+
+    def _check_parameters(self, *needing_folds: Any) -> None:
         if self.estimator is not None:
             check_classifier(self.estimator, "estimator")
         if isinstance(self.estimator, FrozenEstimator):
             raise ValueError("estimator is frozen. Pass its probabilities as group_proba instead.")
-        if self.cv is None and (group_proba is not None or sample_weight is not None):
-            raise ValueError("group_proba and sample_weight act through the folds. Pass a cv.")
+        if self.cv is None and any(given is not None for given in needing_folds):
+            raise ValueError(
+                "group_proba, group_likelihood and sample_weight act through the folds. Pass a cv."
+            )
         if self.cv is not None and check_count(self.cv, "cv") < 2:
             raise ValueError("cv is 1. Pass two folds or more, or None.")
 
@@ -221,16 +265,22 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
         for_new_rows: bool = False,
         max_rows: float = np.inf,
         jackknife: Jackknife | None = None,
-    ) -> Floats:
-        """Fit the stacks to rows that are already read, and return out-of-fold probabilities."""
+    ) -> tuple[Floats, Evidence | None]:
+        """Fit to rows that are already read. Return out-of-fold probabilities, and any evidence."""
         if self.cv is None:
             raise ValueError("group_model has cv=None, but must be calibrated. Give it a cv.")
         rng, self.groups_ = make_rng(self.random_state), table.data.recorded.names
         cross_fit = CrossFit(self._base_learner, self.cv, rng, self.n_jobs, max_rows, jackknife)
-        self.model_: Any = CalibratedModel()
-        proba = self.model_.fit_predict(table, cross_fit, for_new_rows=for_new_rows)
+        self.model_: Any
+        if table.data.likelihood is None or (table.data.known.all() and not for_new_rows):
+            self.model_ = CalibratedModel()
+            proba = self.model_.fit_predict(table, cross_fit, for_new_rows=for_new_rows)
+            evidence = None
+        else:
+            self.model_ = MarginalModel()
+            proba, evidence = self.model_.fit_predict(table, cross_fit)
         self.quality_ = self.model_.quality
-        return proba
+        return proba, evidence
 
     def _fit_once(self, X: Any, data: GroupData, *, out_of_bag: bool = False) -> Any:
         """Fit `estimator` without folds. With `out_of_bag`, return its members' predictions."""

@@ -39,12 +39,15 @@ class ExternalProba:
         The names of the columns, if they had any.
     second : hashable
         The name of the single column, where one stands for two groups.
+    argument : str
+        The argument that they came as.
     """
 
     members: Floats
     given: Mask
     columns: list[Any] | None
     second: Hashable = None
+    argument: str = "group_proba"
 
     @cached_property
     def mean(self) -> Floats:
@@ -71,10 +74,11 @@ class ExternalProba:
         order = [find_name(group, names) for group in groups]
         if set(order) != set(range(len(groups))) or self.members.shape[2] != len(groups):
             raise ValueError(
-                f"group_proba has the columns {preview(self.names([]))}, but the groups in fit "
-                f"were {preview(groups)}. Pass a column for each."
+                f"{self.argument} has the columns {preview(self.names([]))}, but the groups are "
+                f"{preview(groups)}. Pass a column for each."
             )
-        return ExternalProba(self.members[..., np.array(order)], self.given, groups)
+        members = self.members[..., np.array(order)]
+        return replace(self, members=members, columns=groups, second=None)
 
     def is_in_sample(self, known: Mask, group: Ints, clusters: Ints) -> bool:
         """Return whether the probabilities were fitted on the known rows, or set to their groups.
@@ -92,7 +96,7 @@ class ExternalProba:
 
 def read_external(group_proba: Any, n_rows: int) -> ExternalProba:
     """Read probabilities of shape (n,), (n, K) or (n, M, K)."""
-    members, columns, frame = _as_members(group_proba)
+    members, columns, frame = as_members(group_proba, "group_proba")
     if len(members) != n_rows and members.shape[1] == n_rows > 1:
         raise ValueError(
             f"group_proba has shape {members.shape}, but an ensemble is (rows, members, groups). "
@@ -115,7 +119,7 @@ def read_external(group_proba: Any, n_rows: int) -> ExternalProba:
         _check_totals(members, totals, given)
     except ValueError:
         if frame is not None and not is_single:
-            check_no_other_columns(frame)
+            check_no_other_columns(frame, "group_proba")
         raise
     if frame is not None and columns is not None and not is_single:
         check_no_flags(frame)
@@ -133,8 +137,8 @@ def align(
     names = external.names([] if recorded is None or is_blank else recorded.names)
     if len(set(names if all_are_groups(missing_values) else map(match_key, names))) < len(names):
         raise ValueError(
-            f"group_proba names a group twice in its columns ({preview(names)}). Give each group "
-            "one column."
+            f"{external.argument} names a group twice in its columns ({preview(names)}). Give each "
+            "group one column."
         )
     if recorded is None or is_blank:
         return SensitiveFeatures.all_unknown(len(external.given), [(name,) for name in names])
@@ -148,34 +152,35 @@ def align(
             return aligned
     described = preview(external.columns) if external.columns else f"{n_groups}, without names"
     raise ValueError(
-        f"The columns of group_proba ({described}) do not match the groups in sensitive_features "
-        f"({preview(recorded.names)}). Pass a data frame with a column named after each group."
+        f"The columns of {external.argument} ({described}) do not match the groups in "
+        f"sensitive_features ({preview(recorded.names)}). Pass a data frame with a column named "
+        "after each group."
     )
 
 
-def _as_members(group_proba: Any) -> tuple[Floats, list[Any] | None, pd.DataFrame | None]:
+def as_members(data: Any, name: str) -> tuple[Floats, list[Any] | None, pd.DataFrame | None]:
     """Return the numbers with three axes, the names of the groups, and the table if it is one."""
-    group_proba, frame = fill_empty_rows(group_proba, "group_proba"), None
+    data, frame = fill_empty_rows(data, name), None
     try:
-        if np.ndim(group_proba) == 3:
-            return np.asarray(group_proba, dtype=float), None, None
-        frame = as_frame(group_proba, "group_proba")
+        if np.ndim(data) == 3:
+            return np.asarray(data, dtype=float), None, None
+        frame = as_frame(data, name)
         text = frame.select_dtypes(exclude=["number", "bool"])
         if text.shape[1]:
             frame = frame.mask(frame.isna() | frame.map(lambda v: not str(v).strip()), np.nan)
         if any(dtype.kind in "cmM" for dtype in frame.dtypes):
             raise TypeError("got times or complex numbers")
         values = frame.to_numpy(float, na_value=np.nan)
-    except (ArithmeticError, TypeError, ValueError) as error:
+    except (ArithmeticError, TypeError, ValueError):
         if frame is not None and frame.shape[1] > 1:
-            check_no_other_columns(frame)
-        raise ValueError(
-            f"group_proba must hold numbers, of shape (n,), (n, K) or (n, M, K): {error}. Pass "
-            "group names as sensitive_features."
-        ) from error
+            check_no_other_columns(frame, name)
+        raise ValueError(  # without the cause, which may quote somebody's name
+            f"{name} must hold numbers, with a row for each person and a column for each group. "
+            "Pass recorded groups as sensitive_features, and turn names into numbers with fp.names."
+        ) from None
     unnamed = frame.columns.tolist() == list(range(frame.shape[1]))
-    if isinstance(group_proba, pd.Series):
-        unnamed = group_proba.name is None
+    if isinstance(data, pd.Series):
+        unnamed = data.name is None
     return values[:, None, :], None if unnamed else frame.columns.tolist(), frame
 
 
@@ -216,7 +221,7 @@ def _check_direction(recorded: SensitiveFeatures, external: ExternalProba, clust
         own = group == k
         if own.any() and not own.all() and exceeds(proba, ~own, own, clusters, n_errors=4):
             raise ValueError(
-                f"The columns of group_proba do not match sensitive_features: the one for "
+                f"The columns of {external.argument} do not match sensitive_features: the one for "
                 f"{name!r} averages {proba[own].mean():.2f} in that group and "
                 f"{proba[~own].mean():.2f} outside it. Pass a data frame with a column named after "
                 "each group."

@@ -41,8 +41,9 @@ class LinearLearner:
         self.used = _used_columns(design.columns)
         sd = np.r_[np.full(design.features.shape[1], prior_sd), design.context_sd]
         features, offsets = _take_columns(design.columns, self.used), design.offsets
+        sd, means = sd[np.r_[self.used, -1]], [1.0] * len(offsets)
         self.model = fit_softmax(
-            features, sd[np.r_[self.used, -1]], targets, None, offsets, [1.0] * len(offsets)
+            features, sd, targets, None, offsets, means, marginal=design.marginal
         )
 
     def logits(self, design: DesignMatrix) -> Floats:

@@ -1,12 +1,15 @@
 """Each row's share in each group, from what is recorded and what the group model adds."""
 
+import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairlearn_partial._clusters import effective_size
+from fairlearn_partial._labels import MAX_CLASSES
 from fairlearn_partial._matrices import batches
 from fairlearn_partial._parameters import make_rng
 from fairlearn_partial._types import Floats, Ints, Mask
@@ -16,6 +19,8 @@ from fairlearn_partial.groups.diagnostics import check_estimable, check_known
 from fairlearn_partial.groups.estimator import GroupProbaEstimator
 from fairlearn_partial.groups.jackknife import Jackknife
 from fairlearn_partial.groups.learners import classifier_input
+from fairlearn_partial.groups.marginal import Evidence
+from fairlearn_partial.groups.nonresponse import FINDING, LEVEL, nonresponse_p_value
 from fairlearn_partial.groups.stacking import canonical_order
 from fairlearn_partial.groups.table import GroupTable
 
@@ -43,6 +48,10 @@ class Membership:
         Each row's cluster.
     quality : dict or None
         The group model's out-of-fold quality, if one was fitted on known rows.
+    evidence : Evidence or None
+        The prior and the likelihood, if the model was fitted by marginal likelihood.
+    is_from_features : bool
+        Whether, by the user's word, their probabilities account for X and y.
     """
 
     groups: list[Hashable]
@@ -52,18 +61,32 @@ class Membership:
     out_of_fold: Floats
     clusters: Ints
     quality: dict[str, float] | None
+    evidence: Evidence | None = None
+    is_from_features: bool = False
 
     @classmethod
-    def of(cls, data: GroupData, proba: Floats, quality: dict[str, float] | None) -> "Membership":
+    def of(
+        cls,
+        data: GroupData,
+        proba: Floats,
+        quality: dict[str, float] | None,
+        evidence: Evidence | None = None,
+    ) -> "Membership":
         """Return the membership in which the record overrules a model's probabilities."""
         filled = condition(proba, data.recorded.allowed())
         names, known = data.recorded.names, data.known
-        return cls(names, filled, filled[:, None], known, proba[known], data.clusters, quality)
+        rest = data.clusters, quality, evidence, data.is_from_features
+        return cls(names, filled, filled[:, None], known, proba[known], *rest)
 
     @property
-    def is_unvalidated(self) -> bool:
-        """Whether the user's probabilities serve as given, with no known rows to correct them."""
-        return self.quality is None and not self.known.all()
+    def is_attenuated(self) -> bool:
+        """Whether rates that are weighted by `proba` may show only a part of a gap.
+
+        That is so where the user's probabilities serve as given, unless they account for X and y.
+        Every trainer then bounds the linear estimate too; see `inference.proxy`.
+        """
+        is_modelled = self.quality is not None or self.evidence is not None
+        return not (is_modelled or self.known.all() or self.is_from_features)
 
 
 def estimate_membership(
@@ -80,8 +103,10 @@ def estimate_membership(
     """
     data = table.data
     check_estimable(data, table.y, ~data.known, counted)
-    proba = model._fit_predict(table, jackknife=jackknife)
-    membership = Membership.of(data, proba, model.quality_)
+    proba, evidence = model._fit_predict(table, jackknife=jackknife)
+    membership = Membership.of(data, proba, model.quality_, evidence)
+    if evidence is not None and not data.is_by_group:
+        _warn_of_nonresponse(table, evidence)
     if not ensemble or (raw := _raw_members(model, table)) is None:
         return membership
     # Each member departs from the calibrated probabilities as it did from the members' mean.
@@ -99,12 +124,16 @@ def estimate_membership_to_audit(
     large group will do for the fit.
     """
     data, known = table.data, table.data.annotated
+    if data.likelihood is not None:
+        check_estimable(data, table.y, ~data.known)
+        proba, evidence = model._fit_predict(table)
+        return Membership.of(data, proba, model.quality_, evidence)
     if data.known.all() or (data.external is not None and not known.any()):
         return estimate_membership(model, table)
     check_known(data, 0)
     shares, log_loss = _stratum_shares(table)
     if infer and data.is_enough.sum() >= 2:
-        proba = model._fit_predict(table, max_rows=_MAX_ROWS_TO_AUDIT)
+        proba, _ = model._fit_predict(table, max_rows=_MAX_ROWS_TO_AUDIT)
         group = data.recorded.group[known]
         gain = log_loss + np.log(proba[known, group] + 1e-15).mean()
         n_known = effective_size(np.eye(proba.shape[1])[group], data.clusters[known])
@@ -126,6 +155,18 @@ def condition(proba: Floats, allowed: Mask) -> Floats:
     np.copyto(proba, allowed, where=np.einsum("...k->...", proba)[..., None] == 0)
     proba /= np.einsum("...k->...", proba)[..., None]
     return proba
+
+
+def _warn_of_nonresponse(table: GroupTable, evidence: Evidence) -> None:
+    y = table.y
+    is_classes = y is not None and not y.hasnans and y.nunique() <= MAX_CLASSES
+    cells = pd.factorize(y)[0] if is_classes else 0 * table.strata
+    if (p_value := nonresponse_p_value(table.data, evidence, cells)) and p_value < LEVEL:
+        warnings.warn(
+            FINDING.format(p_value) + " Part of a gap can then stay hidden. Pass "
+            "nonresponse='by_group'.",
+            stacklevel=2,
+        )
 
 
 def _stratum_shares(table: GroupTable) -> tuple[Floats, float]:

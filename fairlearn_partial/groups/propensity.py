@@ -27,7 +27,9 @@ def estimate_propensity(
     to a case-control sample of known and unknown rows, and its intercept is corrected for that.
     """
     data, known = table.data, table.data.known
-    design = table.encoded[1]
+    fitted, design = table.encoded
+    if table.y is not None and table.y.hasnans:  # Having a label may give away being unknown.
+        design = replace(design, context=design.context[:, fitted.n_label_columns :])
     if data.external is not None:
         proba, features = data.external.mean, design.features
         extra = as_features(np.column_stack([proba, proba.max(axis=1)])).astype(features.dtype)

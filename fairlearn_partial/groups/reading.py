@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from fairlearn_partial._estimator_utils import check_classifier, class_proba, deciders
 from fairlearn_partial._labels import read_labels
 from fairlearn_partial._tables import count_rows
-from fairlearn_partial._types import Ints, Seed
+from fairlearn_partial._types import Ints, Mask, Seed
 from fairlearn_partial.groups.data import read_group_data
 from fairlearn_partial.groups.estimator import GroupProbaEstimator
 from fairlearn_partial.groups.external import read_external
@@ -19,12 +19,24 @@ from fairlearn_partial.groups.table import GroupTable
 
 
 def make_group_model(
-    group_model: Any, missing_values: Any, n_jobs: int | None, random_state: Seed
+    group_model: Any,
+    missing_values: Any,
+    n_jobs: int | None,
+    random_state: Seed,
+    *,
+    proba_source: str | None = None,
+    nonresponse: str = "random",
 ) -> GroupProbaEstimator:
     """Return the unfitted estimator that an entry point's parameters describe."""
-    shared = {"missing_values": missing_values, "n_jobs": n_jobs}
+    shared: dict[str, Any] = {
+        "missing_values": missing_values,
+        "n_jobs": n_jobs,
+        "proba_source": proba_source,
+    }
+    if nonresponse != "random":
+        shared["nonresponse"] = nonresponse
     if isinstance(group_model, GroupProbaEstimator):
-        group_model._check_parameters(None, None)
+        group_model._check_parameters()
         given = {name: value for name, value in shared.items() if value is not None}
         return clone(group_model).set_params(**given)
     is_frozen = isinstance(group_model, FrozenEstimator)
@@ -43,14 +55,20 @@ def read_group_table(
     group_proba: Any,
     clusters: Any,
     sample_weight: Any,
+    group_likelihood: Any = None,
     strata: Ints | None = None,
+    labelled: Mask | None = None,
 ) -> tuple[GroupTable, GroupColumns]:
     """Return the rows for `model`, and the columns of X that copy the groups, to be refused.
 
-    A frozen classifier is asked for its probabilities, which count as `group_proba`.
+    A frozen classifier is asked for its probabilities, which count as `group_proba`. If only
+    some rows are `labelled`, `y` holds the labels of those.
     """
     n_rows = count_rows(X)
-    y = None if y is None else read_labels(y, n_rows)
+    if y is not None and labelled is not None and not labelled.all():
+        y = read_labels(y, labelled.sum()).set_axis(np.flatnonzero(labelled)).reindex(range(n_rows))
+    elif y is not None:
+        y = read_labels(y, n_rows)
     if isinstance(model.estimator, FrozenEstimator):
         if group_proba is not None:
             raise ValueError(
@@ -61,9 +79,10 @@ def read_group_table(
         n_rows,
         sensitive_features,
         group_proba,
+        group_likelihood=group_likelihood,
         clusters=clusters,
         sample_weight=sample_weight,
-        missing_values=model.missing_values,
+        **model._stated,
     )
     group_columns = find_group_columns(X, data)
     strata = np.zeros(n_rows, dtype=int) if strata is None else strata
@@ -72,7 +91,7 @@ def read_group_table(
 
 def _ask(fitted: Any, X: Any, y: Any) -> Any:
     if isinstance(fitted, GroupProbaEstimator):
-        return fitted.predict_proba(X, None if y is None else y.to_numpy())
+        return fitted.predict_proba(X, None if y is None or y.hasnans else y.to_numpy())
     is_ensemble = hasattr(fitted, "predict_member_proba")
     proba = fitted.predict_member_proba(X) if is_ensemble else class_proba(fitted, X)
     return replace(read_external(proba, len(proba)), columns=np.asarray(fitted.classes_).tolist())

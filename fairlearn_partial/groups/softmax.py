@@ -37,6 +37,8 @@ def fit_softmax(
     base_logits: Logits = (),
     base_prior_mean: Sequence[float] = (),
     base_prior_sd: float = 1.0,
+    *,
+    marginal: bool = False,
 ) -> Softmax:
     """Minimise the weighted cross-entropy under independent normal priors.
 
@@ -59,13 +61,17 @@ def fit_softmax(
         The prior mean of each base model's weight.
     base_prior_sd : float
         The prior standard deviation of those weights.
+    marginal : bool
+        Whether the targets are likelihoods L, and the loss is -log(proba @ L). For a row that is
+        one-hot, that is the cross-entropy.
     """
     n_base, (n_rows, n_classes) = len(base_logits), targets.shape
     weights = np.ones(n_rows) if weights is None else weights
     # Classes run along the first axis, where numpy reduces a short one fastest.
     base = np.array([logits.T for logits in base_logits]).reshape(n_base, n_classes, n_rows)
     base -= base.mean(axis=1, keepdims=True)
-    wanted = np.ascontiguousarray(targets.T) * weights
+    likelihoods = np.ascontiguousarray(targets.T)
+    wanted = likelihoods * weights
     features = features if sparse.issparse(features) else np.ascontiguousarray(features)
     transposed = features.T
 
@@ -88,10 +94,16 @@ def fit_softmax(
         logits -= logits.max(axis=0)
         residual = np.exp(logits)
         total = residual.sum(axis=0)
+        if marginal:  # The gradient is that of the cross-entropy with the posterior.
+            joint = residual * likelihoods
+            evidence = joint.sum(axis=0) + 1e-300
+            fit, pull = (weights * np.log(evidence)).sum(), joint * (weights / evidence)
+        else:
+            fit, pull = np.einsum("kn,kn->", wanted, logits), wanted
         residual *= weights / total
-        residual -= wanted
+        residual -= pull
         shift = step * scaled
-        loss = (weights * np.log(total)).sum() - np.einsum("kn,kn->", wanted, logits)
+        loss = (weights * np.log(total)).sum() - fit
         by_base = np.einsum("jkn,kn->j", base, residual)
         by_coef = _product(transposed, residual.T.astype(features.dtype, copy=False))
         gradient = np.concatenate([by_base, by_coef.ravel(), residual.sum(axis=1)])

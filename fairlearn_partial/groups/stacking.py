@@ -117,7 +117,7 @@ class CrossFit:
         # Past this many rows the default learners gain little. The stacker sees all rows, and its
         # intercept undoes the change in the groups' shares.
         rank = pd.Series(group).groupby(group).cumcount().to_numpy()
-        used = (rank < _MAX_ROWS_PER_GROUP) | (self.classifier is not None)
+        used = (rank < _MAX_ROWS_PER_GROUP) | (self.classifier is not None) | design.marginal
         trains = [used & ~test for test in tests] + [used]
         *by_fold, final = self._fit_learners(design, rows, targets, trains)
         base = np.empty((len(final) + len(design.offsets), *targets.shape))
@@ -168,7 +168,9 @@ def _fit_stacker(
     weights = table.data.weights[rows]
     weights = weights / weights.sum() * effective_size(targets, table.data.clusters[rows])
     context, sd = design.context[rows], 0.3 if n_offsets else 1.0
-    return fit_softmax(context, design.context_sd, targets, weights, base, mean, sd)
+    return fit_softmax(
+        context, design.context_sd, targets, weights, base, mean, sd, marginal=design.marginal
+    )
 
 
 def canonical_order(

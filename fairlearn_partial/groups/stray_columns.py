@@ -7,7 +7,7 @@ from fairlearn_partial._parameters import preview
 from fairlearn_partial._types import Mask
 
 
-def check_no_other_columns(frame: pd.DataFrame) -> None:
+def check_no_other_columns(frame: pd.DataFrame, name: str) -> None:
     """Name what spoils a table of probabilities, such as a BISG tool's ZIP codes, names or flags.
 
     Of a few candidate sets of columns, the probabilities are the one whose rows sum most nearly to
@@ -33,10 +33,10 @@ def check_no_other_columns(frame: pd.DataFrame) -> None:
     best = min(candidates, key=error)
     kept = best[1] if error(best) < 0.02 else is_numeric
     if kept.any() and not kept.all():
-        _refuse_columns(frame, ~kept)
+        _refuse_columns(frame, ~kept, name)
     if kept.any() and is_text.any():
         raise ValueError(
-            f"group_proba has text among its numbers, in the columns "
+            f"{name} has text among its numbers, in the columns "
             f"{preview(frame.columns[is_text.any(axis=0)].tolist())}, first in row "
             f"{is_text.any(axis=1).argmax()}. Fill in such cells, or make their whole rows NaN."
         ) from None
@@ -56,12 +56,12 @@ def check_no_flags(frame: pd.DataFrame) -> None:
         is_odd |= is_empty.all(axis=0)
         is_odd |= unmatched.any() & (values[unmatched] == 1).all(axis=0)
         if has_fractions.any() and is_odd.any():
-            _refuse_columns(frame, is_odd)
+            _refuse_columns(frame, is_odd, "group_proba")
 
 
-def _refuse_columns(frame: pd.DataFrame, is_odd: Mask) -> None:
+def _refuse_columns(frame: pd.DataFrame, is_odd: Mask, name: str) -> None:
     raise ValueError(
-        "group_proba has columns that are no group's probabilities: "
+        f"{name} has columns that are no group's probabilities: "
         f"{preview(frame.columns[is_odd].tolist(), 20)}. Pass only the others: "
         f"{preview(frame.columns[~is_odd].tolist(), 20)}."
     ) from None

@@ -23,7 +23,7 @@ class GroupTable:
     X : object
         The features, without any copy of the recorded groups.
     y : Series or None
-        The labels.
+        The labels, with NaN where a row has none.
     data : GroupData
         What is known of the groups.
     strata : ndarray of shape (n_rows,)

@@ -10,6 +10,7 @@ from fairlearn_partial._parameters import make_rng
 from fairlearn_partial._types import Floats, Mask
 from fairlearn_partial.groups.estimator import GroupProbaEstimator
 from fairlearn_partial.groups.membership import Membership, condition, estimate_membership_to_audit
+from fairlearn_partial.groups.nonresponse import nonresponse_p_value
 from fairlearn_partial.groups.propensity import estimate_propensity
 from fairlearn_partial.groups.sensitive import SensitiveFeatures
 from fairlearn_partial.groups.table import GroupTable
@@ -45,6 +46,7 @@ def fit_mean_estimator(
     # have probabilities, or if those were fitted on them.
     ignores_external = bool(
         data.external is not None
+        and data.likelihood is None
         and is_partial
         and data.annotated.any()
         and not (data.can_recalibrate and (data.external.given & ~data.known).any())
@@ -56,10 +58,13 @@ def fit_mean_estimator(
 
     allowed, out_of_fold = data.recorded.allowed(), membership.proba
     propensity = np.full(len(allowed), data.known.mean())
+    evidence, p_value = membership.evidence, None
     if is_partial:
         if infer or known_proba is not None:
             rng = make_rng(model.random_state)
             propensity = estimate_propensity(table, known_proba, rng, model.n_jobs)
+        if evidence is not None:
+            p_value = nonresponse_p_value(data, evidence, table.strata, propensity)
         out_of_fold, propensity = _as_if_unknown(membership, propensity, data.recorded, allowed)
     return GroupMeanEstimator(
         membership.groups,
@@ -72,6 +77,11 @@ def fit_mean_estimator(
         data.clusters if is_clustered(data.clusters) else None,
         membership.quality,
         ignores_external,
+        prior=evidence.prior if evidence else None,
+        likelihood=evidence.likelihood if evidence else None,
+        is_from_features=data.is_from_features,
+        is_by_group=data.is_by_group,
+        nonresponse_p_value=p_value,
     )
 
 

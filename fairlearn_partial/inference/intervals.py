@@ -26,6 +26,10 @@ class Estimate:
         The known rows of the groups concerned, and the unknown rows, that count in the figure.
     reason : str
         Why something is NaN. Otherwise it is empty.
+    method : str
+        "observed" or "doubly_robust", with a confidence interval. "likelihood range", "linear
+        range" or "weighted range", whose ends are no confidence interval. "weighted" or "linear",
+        without ends, or "bounds", without a value.
 
     Examples
     --------
@@ -39,10 +43,15 @@ class Estimate:
     n_known: int
     n_unknown: int
     reason: str = ""
+    method: str = ""
 
     def __str__(self) -> str:
         counts = f"from {self.n_known:,} known and {self.n_unknown:,} unknown rows"
         figure = f"{self.value:.3f} [{self.low:.3f}, {self.high:.3f}] {counts}"
+        if self.method.endswith("range") and not self.reason:
+            figure = (
+                f"from {self.low:.3f} to {self.high:.3f}, estimated at {self.value:.3f} {counts}"
+            )
         return figure + f": {self.reason}" * bool(self.reason)
 
 
@@ -73,6 +82,8 @@ class GroupEstimates:
     ends : ndarray of shape (2, n_groups) or None
         The lowest and highest rates, where the data fix no more than a range. Intervals then
         reach outwards from these.
+    method : str
+        As in `Estimate`.
     """
 
     groups: list[Hashable]
@@ -85,6 +96,7 @@ class GroupEstimates:
     n_unknown: int
     reasons: list[str]
     ends: Floats | None = None
+    method: str = ""
 
     @classmethod
     def blank(cls, groups: list[Hashable], n_known: Ints, n_unknown: int) -> "GroupEstimates":
@@ -150,7 +162,8 @@ class GroupEstimates:
             return _undefined([pair], _NO_RATIO)
         lowest = pair.lowest_ratios((1 - confidence_level) / 2)
         high = np.inf if lowest[1, 0] < 1e-12 else 1 / lowest[1, 0]
-        return _estimate([pair], pair.value[0] / pair.value[1], lowest[0, 1], high)
+        with np.errstate(divide="ignore", invalid="ignore"):  # A range's value may be zero.
+            return _estimate([pair], pair.value[0] / pair.value[1], lowest[0, 1], high)
 
     def take(self, groups: Sequence[int]) -> "GroupEstimates":
         """Return the rates of the groups at these positions."""
@@ -213,7 +226,8 @@ def estimate_min_ratio(
         return _undefined(parts, _ONE_GROUP)
     ratios = []
     for part in parts:
-        least, most = int(part.span[0].argmin()), int(part.span[1].argmax())
+        low, high = part.span if np.isnan(part.value).all() else (part.value, part.value)
+        least, most = int(low.argmin()), int(high.argmax())
         ends = [(least, most)] if reference is None else [(least, reference), (reference, most)]
         ratios += [part.ratio(a, b, confidence_level) for a, b in ends if a != b or least == most]
     value = np.min([ratio.value for ratio in ratios])
@@ -245,4 +259,5 @@ def _estimate(parts: Sequence[GroupEstimates], value: Any, low: Any, high: Any) 
         sum(int(part.n_known.sum()) for part in parts),
         sum(part.n_unknown for part in parts),
         "; ".join(reasons),
+        parts[0].method,
     )

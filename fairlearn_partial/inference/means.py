@@ -1,6 +1,6 @@
 """The one estimator of group rates, from which every interval, contrast and gap follows."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,11 +11,12 @@ from fairlearn_partial._statistics import Terms, group_means
 from fairlearn_partial._types import Floats, Ints, Mask
 from fairlearn_partial.groups.diagnostics import lacks_positivity
 from fairlearn_partial.groups.sensitive import SensitiveFeatures
+from fairlearn_partial.inference import ranges
 from fairlearn_partial.inference.aipw import AIPW
 from fairlearn_partial.inference.intervals import GroupEstimates
+from fairlearn_partial.inference.proxy import is_informative, linear_shares
 
 UNVALIDATED = "no known row checks the probabilities"
-_UNINFORMATIVE = "the probabilities do not tell the groups apart"
 _NO_POSITIVITY = "rows with some label and decision never have their group on record"
 
 
@@ -23,7 +24,8 @@ _NO_POSITIVITY = "rows with some label and decision never have their group on re
 class GroupMeanEstimator:
     """Estimates any statistic's true group rates, for the rows of one table.
 
-    With known rows it uses AIPW. With none, it weights by the probabilities and has no intervals.
+    With known rows it uses AIPW. With none, or where they may not speak for the others, it gives a
+    range.
 
     Attributes
     ----------
@@ -51,6 +53,12 @@ class GroupMeanEstimator:
         The last of the groups, which the columns' types declare but no row shows.
     population : bool
         Whether intervals are for the population, or for these very rows.
+    prior, likelihood : ndarray of shape (n_rows, n_groups) or None
+        Those of a group model that was fitted by marginal likelihood.
+    is_from_features, is_by_group : bool
+        What the user stated, as in `GroupData`.
+    nonresponse_p_value : float or None
+        The p-value of missing at random, if it could be tested.
     """
 
     groups: list[Hashable]
@@ -65,11 +73,25 @@ class GroupMeanEstimator:
     ignores_external: bool = False
     declared: Sequence[Hashable] = ()
     population: bool = True
+    prior: Floats | None = None
+    likelihood: Floats | None = None
+    is_from_features: bool = False
+    is_by_group: bool = False
+    nonresponse_p_value: float | None = None
 
     @property
     def has_known(self) -> bool:
-        """Whether any row is known. If none is, there are no intervals."""
+        """Whether any row is known."""
         return bool(self.known.any())
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """The methods that `estimate` can use, with the default first."""
+        if self.likelihood is None:
+            return ("doubly_robust",) if self.has_known else ("range", "weighted", "linear")
+        if not self.has_known:
+            return ("range",)
+        return ("range", "doubly_robust") if self.is_by_group else ("doubly_robust", "range")
 
     def take(self, rows: Ints | Mask) -> "GroupMeanEstimator":
         """Return the estimator for some rows, chosen without regard to whether they are known."""
@@ -105,26 +127,24 @@ class GroupMeanEstimator:
             return rows @ self.proba
         return cluster_sums(self.proba[rows], self.clusters[rows]).clip(max=1).sum(axis=0)
 
-    def estimate(
-        self,
-        terms: Terms,
-        cells: Ints,
-        *,
-        linear: Callable[[Floats, Floats], Floats] | None = None,
-    ) -> GroupEstimates:
-        """Return a statistic's rate in each group.
+    def estimate(self, terms: Terms, cells: Ints, method: str | None = None) -> GroupEstimates:
+        """Return a statistic's rate in each group, by one of the `methods`.
 
-        `cells` numbers the combinations of label and decision. With no known row, `linear` may turn
-        the probabilities and weights into the shares of a linear estimate.
+        `cells` numbers the combinations of label and decision.
         """
-        rows = terms.counted & (self.weights > 0)
+        rows, method = terms.counted & (self.weights > 0), method or self.methods[0]
         part, values = self if rows.all() else self.take(rows), terms.values[rows]
         n_known = (part.known @ part.proba).round().astype(int)
         blank = GroupEstimates.blank(self.groups, n_known, int((~part.known).sum()))
+        blank = replace(blank, method="observed" if self.known.all() else method)
         if not rows.any():
             return blank.with_reason("no row counts")
-        if not self.has_known:
-            return part._estimate_unvalidated(values, blank, linear)
+        if method == "range" and self.likelihood is not None:
+            return ranges.from_likelihood(part, Terms(values, rows[rows]), cells[rows], blank)
+        if method == "range":
+            return ranges.from_probabilities(part, Terms(values, rows[rows]), blank)
+        if method != "doubly_robust":
+            return part._estimate_unvalidated(values, blank)
         if not n_known.any():
             return blank
         cells, known = cells[rows], part.known
@@ -185,21 +205,11 @@ class GroupMeanEstimator:
         sizes = cluster_sums(self.proba[self.known], self.clusters[self.known])
         return sizes.sum(axis=0) ** 2 / np.maximum((sizes**2).sum(axis=0), 1)
 
-    def _estimate_unvalidated(
-        self,
-        values: Floats,
-        blank: GroupEstimates,
-        linear: Callable[[Floats, Floats], Floats] | None,
-    ) -> GroupEstimates:
-        """Return the weighted or the linear estimate, for groups with n var(p) >= p (1 - p).
-
-        Probabilities that vary less say less than one known row would. They would give every group
-        the overall mean, and so a gap of zero.
-        """
-        share = self.proba.mean(axis=0)
-        is_informative = len(values) * self.proba.var(axis=0) >= share * (1 - share)
-        shares = self.proba if linear is None else linear(self.proba, self.weights)
+    def _estimate_unvalidated(self, values: Floats, blank: GroupEstimates) -> GroupEstimates:
+        """Return the weighted or the linear estimate alone."""
+        is_linear = blank.method == "linear"
+        shares = linear_shares(self.proba, self.weights) if is_linear else self.proba
         means = group_means(values, self.weights, shares).clip(values.min(), values.max())
-        value = np.where(is_informative, means, np.nan)
-        reasons = [_UNINFORMATIVE if np.isnan(rate) else UNVALIDATED for rate in value]
+        value = np.where(is_informative(self.proba), means, np.nan)
+        reasons = [ranges.UNINFORMATIVE if np.isnan(rate) else UNVALIDATED for rate in value]
         return replace(blank, value=value, reasons=reasons)

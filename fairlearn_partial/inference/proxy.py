@@ -3,21 +3,17 @@
 Weighting rows by probabilities that bear on the outcome only through the group attenuates a gap
 (Chen, Kallus, Mao, Svacha and Udell, 2019). Regressing the outcome on them undoes that. Both the
 linear estimate and the attenuation factor come from that one regression.
+
+Every trainer follows one rule: where `Membership.is_attenuated`, the bound is put on the linear
+estimate. `FairClassifier` takes its shares, and the others divide by its factor.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
-from fairlearn_partial._encoding import FeatureEncoder
-from fairlearn_partial._matrices import side_by_side
-from fairlearn_partial._split import hold_out
-from fairlearn_partial._tables import take_rows
 from fairlearn_partial._types import Floats, Ints, Mask
 from fairlearn_partial.groups.membership import Membership
-from fairlearn_partial.groups.softmax import fit_softmax
 
 UNINFORMATIVE = (
     "group_proba does not vary enough between rows to tell the groups apart, so no gap can be "
@@ -25,8 +21,6 @@ UNINFORMATIVE = (
 )
 _LEAST_FACTOR = 0.01
 _MIN_EFFECTIVE_ROWS = 20
-_MAX_ROWS = 4000
-_MIN_ROWS = 40
 
 
 def linear_shares(proba: Floats, weights: Floats) -> Floats:
@@ -72,38 +66,22 @@ def attenuation_factors(proba: Floats, weights: Floats) -> Floats:
     return factors.round(9).clip(0, 1)
 
 
-def is_attenuated(membership: Membership, X: Any, y: Ints) -> bool:
-    """Return whether weighted rates show only a part of a gap.
+def is_informative(proba: Floats) -> Mask:
+    """Return whether n var(p) >= p (1 - p) in each group.
 
-    They show all of it if known rows have recalibrated the probabilities, or if those follow from X
-    and y. Through the groups alone, X and y cannot explain a larger share R^2 of the probabilities
-    than the groups' own share G. Past (1 + G) / 2, the probabilities were computed from X. In
-    between, they may share only some columns with it. A model can then use those to cancel the
-    estimated gap, so this warns.
+    Probabilities that vary less say less than one known row would. They would give every group the
+    overall mean, and so a gap of zero.
     """
-    proba = membership.proba
-    rows = np.flatnonzero(proba.max(axis=1) < 1)
-    if not membership.is_unvalidated or len(rows) < _MIN_ROWS or X is None:
-        return membership.is_unvalidated
-    rows = rows[np.argsort(proba[rows].max(axis=1), kind="stable")][:: 1 + len(rows) // _MAX_ROWS]
-    explained = _r_squared(proba[rows], take_rows(X, rows), y[rows], membership.clusters[rows])
-    by_groups = _overall_factor(proba[rows], np.ones(len(rows)))
-    if by_groups + 4 / len(rows) ** 0.5 < explained <= (1 + by_groups) / 2:
-        warnings.warn(
-            "X holds part of what group_proba was computed from, such as the address. Unless the "
-            "probabilities account for all of X, a model can close the estimated gap and keep the "
-            "true one. Record the group of some rows, or leave those columns out.",
-            stacklevel=2,
-        )
-    return explained <= (1 + by_groups) / 2
+    share = proba.mean(axis=0)
+    return len(proba) * proba.var(axis=0) >= share * (1 - share)
 
 
-def overall_attenuation(membership: Membership, weights: Floats, X: Any, y: Ints) -> float:
+def overall_attenuation(membership: Membership, weights: Floats, *_: Any) -> float:
     """Return about what share of a true gap shows in weighted rates, as one number."""
-    factor = _overall_factor(membership.proba, weights) if membership.is_unvalidated else 1
+    factor = _overall_factor(membership.proba, weights) if membership.is_attenuated else 1.0
     if factor <= _LEAST_FACTOR:
         raise ValueError(UNINFORMATIVE)
-    return factor if is_attenuated(membership, X, y) else 1.0
+    return factor
 
 
 def _overall_factor(proba: Floats, weights: Floats) -> float:
@@ -119,19 +97,3 @@ def _regress(proba: Floats, weights: Floats) -> tuple[Ints, Floats, Floats]:
     present = np.flatnonzero(moments.sum(axis=0) > 0)
     mass = moments.sum(axis=0)[present]
     return present, np.linalg.inv(moments[np.ix_(present, present)] + 1e-13 * np.diag(mass)), mass
-
-
-def _r_squared(proba: Floats, X: Any, y: Ints, clusters: Ints) -> float:
-    """Return the share of the probabilities' variance that a linear model explains on new rows."""
-    try:
-        features = FeatureEncoder().fit_transform(X)
-    except (TypeError, ValueError):  # X may be anything that the user's learner reads
-        return 0.0
-    rows = np.arange(len(y))
-    train, test = hold_out(rows, 0 * rows, clusters, 0.25, np.random.default_rng(0))
-    if not len(test):
-        return 0.0
-    features = side_by_side([features, np.eye(y.max() + 1, dtype=features.dtype)[y, 1:]])
-    model = fit_softmax(features[train], np.full(features.shape[1] + 1, 3.0), proba[train])
-    missed = ((softmax(model.logits(features[test]), axis=1) - proba[test]) ** 2).mean(axis=0).sum()
-    return float(1 - missed / max(proba.var(axis=0).sum(), 1e-12))

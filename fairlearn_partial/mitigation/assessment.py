@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from fairlearn_partial._statistics import STATISTICS, Terms, group_means
+from fairlearn_partial._statistics import Terms, group_means
 from fairlearn_partial._types import Floats, Ints, Mask
 from fairlearn_partial.inference.intervals import (
     Estimate,
@@ -16,7 +15,6 @@ from fairlearn_partial.inference.intervals import (
     estimate_min_ratio,
 )
 from fairlearn_partial.inference.means import GroupMeanEstimator
-from fairlearn_partial.inference.proxy import stable_linear_shares
 from fairlearn_partial.inference.shrinkage import expected_disparity
 from fairlearn_partial.mitigation.blending import Answer, Part
 from fairlearn_partial.mitigation.effects import Probe
@@ -84,30 +82,22 @@ class Assessor:
     def disparity(
         self, decisions: Ints, unsteered: Ints | None = None
     ) -> tuple[Estimate, Estimate]:
-        """Return the gap and the ratio among the bounded true groups.
-
-        With no known row, each is the worse of the weighted and the linear estimate.
-        """
+        """Return the gap and the ratio among the bounded true groups."""
         goal, level = self.solver.goal, self.level
         bounded, reference = goal.bounded(self.estimator.groups), goal.reference_position
         rates = [
-            [
-                self.rates(table, rows, decisions, unsteered, way).take(bounded)
-                for table, rows in goal.comparisons(self.task)
-            ]
-            for way in ([None] if self.estimator.has_known else [None, stable_linear_shares])
+            self.rates(table, rows, decisions, unsteered).take(bounded)
+            for table, rows in goal.comparisons(self.task)
         ]
-        gap = max((estimate_gap(r, level, reference) for r in rates), key=attrgetter("value"))
-        ratio = min(
-            (estimate_min_ratio(r, level, reference) for r in rates), key=attrgetter("value")
-        )
+        gap = estimate_gap(rates, level, reference)
+        ratio = estimate_min_ratio(rates, level, reference)
         if unsteered is not None and not gap.reason:
             proba, task = self.estimator.proba[:, bounded], self.task
             modelled = [
                 group_means(table[task.y, decisions], task.weights * rows, proba)
                 for table, rows in goal.comparisons(task)
             ]
-            expected = expected_disparity(rates[0], modelled, reference)
+            expected = expected_disparity(rates, modelled, reference)
             gap, ratio = (
                 replace(figure, value=float(np.clip(value, figure.low, figure.high)))
                 for figure, value in zip((gap, ratio), expected, strict=True)
@@ -122,7 +112,7 @@ class Assessor:
         return replace(gap, **counts), replace(ratio, **counts)
 
     def rates(
-        self, table: Floats, rows: Mask, decisions: Ints, unsteered: Ints | None, linear: Any = None
+        self, table: Floats, rows: Mask, decisions: Ints, unsteered: Ints | None
     ) -> GroupEstimates:
         """Return each group's mean of ``table[label, decision]`` among some rows.
 
@@ -130,16 +120,16 @@ class Assessor:
         `unsteered` ones.
         """
         task, estimator = self.task, self.estimator
-        cells = task.y * len(task.classes) + (decisions if unsteered is None else unsteered)
-        rates = estimator.estimate(Terms(table.take(cells), rows), cells, linear=linear)
-        if not (moved := table[task.y, decisions] - table.take(cells)).any():
+        judged = decisions if unsteered is None else unsteered
+        rates = estimator.estimate(Terms(table[task.y, judged], rows), task.cells(judged, rows))
+        if not (moved := table[task.y, decisions] - table[task.y, judged]).any():
             return rates
         value = rates.value + group_means(moved, task.weights * rows, estimator.proba)
         return replace(rates, value=value.clip(0, 1))
 
     def accuracy(self, decisions: Ints) -> Estimate:
         """Return the accuracy with its interval, as the rate of one group that holds everybody."""
-        terms = STATISTICS["accuracy"].terms(self.task.y, decisions)
+        terms = Terms(1.0 * (decisions == self.task.y), self.task.labelled)
         return self.estimator.pooled().estimate(terms, terms.values.astype(int)).of(0, self.level)
 
     @cached_property

@@ -16,7 +16,8 @@ _STANDARD_ERRORS = 3
 
 def calibrate(margins: Floats, y: Ints, weights: Floats) -> tuple[float, Floats]:
     """Return Platt's slope and intercepts, which turn margins into log odds."""
-    rows = spread_evenly(len(y), _FITTED_ROWS)
+    rows = np.flatnonzero(weights)
+    rows = rows[spread_evenly(len(rows), _FITTED_ROWS)] if len(rows) else np.arange(1)
     margins, y, weights = margins[:, rows], y[rows], weights[rows]
     scale = margins.std() + 1e-9
     logits, targets = np.c_[np.zeros(len(y)), margins.T / scale], np.eye(len(margins) + 1)[y]

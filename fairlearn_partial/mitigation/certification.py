@@ -36,10 +36,11 @@ def certify(assessor: Assessor, best: Answer) -> Answer:
     without the held-out rows, so each test may spend the whole chance of error.
     """
     solver, goal, certified = assessor.solver, assessor.solver.goal, None
-    if not assessor.estimator.has_known:
+    if assessor.estimator.methods[0] == "range":
         raise ValueError(
-            "confidence_level needs known rows, since nothing else can check group_proba. Pass "
-            "sensitive_features too, or confidence_level=None."
+            "confidence_level needs known rows that are missing at random, since nothing else "
+            "gives a confidence interval. Pass sensitive_features with nonresponse='random', or "
+            "confidence_level=None."
         )
     least = _TRIVIAL * _minority(assessor.decisions(solver.unconstrained()))
     for answer in solver.path([goal.tightened(share) for share in SHARES_OF_THE_BOUND]):

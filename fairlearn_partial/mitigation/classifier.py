@@ -73,6 +73,13 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         Estimates the unknown groups, as in `estimate_group_proba`.
     missing_values : list, default=None
         Further values of `sensitive_features` that mean unknown, as in `estimate_group_proba`.
+    proba_source : {None, "features", "outside"}, default=None
+        Where `group_proba` came from, as in `estimate_group_proba`.
+    nonresponse : {"random", "by_group"}, default="random"
+        Whether not answering may depend on the group itself. That needs `group_likelihood`.
+    missing_labels : {"raise", "allow"}, default="raise"
+        "allow" takes rows without a label. They teach the group model and count in selection
+        rates, but not in the learner or in rates that need y.
     n_jobs : int, default=None
         The number of folds, and of group learners, fitted at a time.
     verbose : bool, default=False
@@ -84,7 +91,8 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
     ----------
     gap_, ratio_ : Estimate
         The gap and the ratio on the true groups, each with `value`, `low` and `high`. The
-        interval is at 95%; in a certified model, each of its ends is at `confidence_level`.
+        interval is at 95%; in a certified model, each of its ends is at `confidence_level`. With
+        no known row, or with ``nonresponse="by_group"``, the ends are a range instead.
     unconstrained_gap_ : Estimate
         The gap of the plain learner.
     accuracy_, accuracy_given_up_ : float
@@ -120,7 +128,8 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar = dict.fromkeys(
-        ["sensitive_features", "group_proba", "control_features", "clusters"], True
+        ["sensitive_features", "group_proba", "group_likelihood", "control_features", "clusters"],
+        True,
     )
 
     def __init__(
@@ -140,6 +149,9 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         n_folds: str | int | None = "auto",
         group_model: Any = None,
         missing_values: Any = None,
+        proba_source: str | None = None,
+        nonresponse: str = "random",
+        missing_labels: str = "raise",
         n_jobs: int | None = None,
         verbose: bool = False,
         random_state: Seed = 0,
@@ -158,6 +170,9 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         self.n_folds = n_folds
         self.group_model = group_model
         self.missing_values = missing_values
+        self.proba_source = proba_source
+        self.nonresponse = nonresponse
+        self.missing_labels = missing_labels
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
@@ -169,6 +184,7 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         *,
         sensitive_features: Any = None,
         group_proba: Any = None,
+        group_likelihood: Any = None,
         control_features: Any = None,
         clusters: Any = None,
         sample_weight: Any = None,
@@ -182,7 +198,7 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
             The features, in any form that `estimator` takes.
         y : array-like of shape (n_rows,)
             The labels, of any type.
-        sensitive_features, group_proba : array-like, default=None
+        sensitive_features, group_proba, group_likelihood : array-like, default=None
             The groups, as in `estimate_group_proba`. At least one is needed.
         control_features : array-like of shape (n_rows,) or (n_rows, n_columns), default=None
             Groups are compared only among rows that agree in these.
@@ -209,6 +225,7 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
                 y,
                 sensitive_features=sensitive_features,
                 group_proba=group_proba,
+                group_likelihood=group_likelihood,
                 control_features=control_features,
                 clusters=clusters,
                 sample_weight=sample_weight,
@@ -250,7 +267,7 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         self.summary_, self.risk_curve_ = Summary.of(assessor, answer, after), None
         if task.is_sided:
             positive = task.positive_last[-1]
-            self.risk_curve_ = RiskCurve.fit(after.margins[0], task.y, task.weights, positive)
+            self.risk_curve_ = RiskCurve.fit(after.margins[0], task.y, task.label_weights, positive)
         return self
 
     def predict(self, X: Any) -> Any:

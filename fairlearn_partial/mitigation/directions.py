@@ -52,7 +52,7 @@ class Directions:
     proba : ndarray of shape (n_rows, n_regressed_groups)
         Each row's share in those groups.
     events : ndarray of shape (n_rows,)
-        Numbers the sets of rows within which groups are compared.
+        Numbers the sets of rows within which groups are compared; -1 for none.
     rng : Generator
         Draws the samples and folds.
 
@@ -88,7 +88,7 @@ class Directions:
         self._features = features if len(used) == features.shape[1] else features[:, used]
         self._table, self._rows, self._units, self._rng = table, rows, task.units, rng
         self._weights = weights / weights[rows].mean()
-        self._inside = events == np.unique(events[rows])[:, None]
+        self._inside = events == np.setdiff1d(events[rows], -1)[:, None]
         by_event = self._inside[:, rows] * self._weights[rows]
         usual = by_event @ proba[rows] / by_event.sum(axis=1, keepdims=True)
         self._targets = self._by_event(proba[rows] - self._inside[:, rows].T @ usual, rows)

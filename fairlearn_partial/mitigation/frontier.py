@@ -102,6 +102,7 @@ def fairness_frontier(
     *,
     sensitive_features: Any = None,
     group_proba: Any = None,
+    group_likelihood: Any = None,
     control_features: Any = None,
     clusters: Any = None,
     sample_weight: Any = None,
@@ -122,7 +123,9 @@ def fairness_frontier(
     ----------
     estimator, constraints : object
         As in `FairClassifier`.
-    X, y, sensitive_features, group_proba, control_features, clusters, sample_weight : array-like
+    X, y, sensitive_features, group_proba, group_likelihood : array-like
+        As in `FairClassifier.fit`.
+    control_features, clusters, sample_weight : array-like
         As in `FairClassifier.fit`.
     n_points : int, default=20
         The number of models.
@@ -170,6 +173,7 @@ def fairness_frontier(
         y,
         sensitive_features=sensitive_features,
         group_proba=group_proba,
+        group_likelihood=group_likelihood,
         control_features=control_features,
         clusters=clusters,
         sample_weight=sample_weight,
@@ -208,5 +212,5 @@ def _figures(assessor: Assessor, decisions: Ints, gap: Estimate) -> dict[str, fl
         }
     selected = np.average(decisions == task.positive_last[-1], weights=task.weights)
     if np.ptp((table := assessor.solver.costs).max(axis=1)) > 0:
-        figures["cost"] = float(np.average(table[task.y, decisions], weights=task.weights))
+        figures["cost"] = float(np.average(table[task.y, decisions], weights=task.label_weights))
     return figures | {"selection_rate": selected if task.is_sided else np.nan}

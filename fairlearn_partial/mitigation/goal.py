@@ -73,8 +73,7 @@ class Goal:
 
     def comparisons(self, task: Task) -> Iterator[tuple[Floats, Mask]]:
         """Yield each table that is averaged, and the rows among which groups are compared."""
-        n_classes, positive = len(task.classes), task.positive_last[-1]
-        return self.notion.comparisons(task.y, task.groups.strata, n_classes, positive)
+        return task.comparisons(self.notion, task.groups.strata)
 
     @property
     def reference_position(self) -> int | None:
@@ -97,9 +96,9 @@ class Goal:
         bounded = self.bounded(data.recorded.names)
         possible = data.recorded.allowed() & (task.weights > 0)[:, None]
         n_members = 1
-        if data.external is not None and not data.can_recalibrate:
+        if data.external is not None and data.likelihood is None and not data.can_recalibrate:
             possible &= (data.external.mean > 0) | (data.known | ~data.external.given)[:, None]
-            n_members += not data.known.all()  # for the linear estimate
+            n_members += not (data.known.all() or data.is_from_features)  # for the linear estimate
         if task.ensemble and not data.known.all():
             n_members += count_members(task.group_model, data) - 1
         sizes = [possible[rows][:, bounded].any(axis=0).sum() for _, rows in self.comparisons(task)]
@@ -118,9 +117,10 @@ class Goal:
         """
         check_two_groups(membership.groups)
         n_rows = len(task.y)
-        everybody = GroupMeans(np.ones((n_rows, 1)), task.weights, np.zeros(n_rows, int), 1)
-        blocks, sets = [Block(everybody, 1 - np.eye(len(task.classes)))], []
+        labelled = GroupMeans(np.ones((n_rows, 1)), task.weights, task.labelled - 1, 1)
+        blocks, sets = [Block(labelled, 1 - np.eye(len(task.classes)))], []
         if self.selection_rate is not None:
+            everybody = GroupMeans(np.ones((n_rows, 1)), task.weights, np.zeros(n_rows, int), 1)
             blocks.append(Block(everybody, _decides(task.positive_last[-1], 2)))
         position, bounded = len(blocks), self.bounded(membership.groups)
         for table, rows in self.comparisons(task):
@@ -186,7 +186,7 @@ def _decides(decision: int, n_classes: int) -> Floats:
 def _readings(membership: Membership, weights: Floats, rows: Mask) -> Iterator[Floats]:
     """Yield each set of group shares under which the bounds must hold."""
     yield from membership.members.swapaxes(0, 1)
-    if membership.is_unvalidated:
+    if membership.is_attenuated:
         # Weighting by unchecked probabilities understates a gap, and regressing overstates it.
         shares = stable_linear_shares(membership.proba, weights * rows)
         if np.isnan(shares).any() or np.ptp(membership.proba[rows], axis=0).max() < 1e-9:

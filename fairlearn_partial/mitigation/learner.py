@@ -65,7 +65,7 @@ class Learner:
     n_fits: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
-        self._rows = np.flatnonzero(self.task.weights > 0)
+        self._rows = np.flatnonzero(self.task.label_weights > 0)
         self._classes, self._response, self._folds = self.task.classes, "", list[Ints]()
 
     @property
@@ -86,7 +86,7 @@ class Learner:
         if self.n_folds is None and _is_small_and_linear(model, task.units[rest]):
             self.n_folds = 0
         if is_frozen and self.n_folds != 0:
-            check_unseen(scorer, scores, task, self.rng)
+            check_unseen(scorer, scores[:, rows], task.take(rows), self.rng)
         if is_frozen or self.n_folds == 0:
             return scorer, scores
 
@@ -95,7 +95,7 @@ class Learner:
             return float(np.average(errors, weights=task.weights[rows]))
 
         seen, is_forced = error(scores, rest), self.n_folds is not None
-        lead = constant_error(task.y, task.weights) - seen
+        lead = constant_error(task.y, task.label_weights) - seen
         if len(probe) and error(scores, probe) <= seen + max(
             self.optimism * lead, _NEGLIGIBLE * seen
         ):
@@ -146,10 +146,9 @@ class Learner:
     def _fit_without(self, held_out: list[Ints], labels: Ints) -> Iterator[Any]:
         """Yield one fit for each set of rows left out."""
         task = self.task
-        fit = partial(
-            _fit, self.estimator, task.X, self._classes[labels], task.weights, task.fit_params
-        )
-        jobs = (partial(fit, rows, draw_seed(self.rng)) for rows in held_out)
+        given = task.X, self._classes[labels], task.label_weights, task.fit_params
+        fit, unlabelled = partial(_fit, self.estimator, *given), np.flatnonzero(~task.labelled)
+        jobs = (partial(fit, np.r_[rows, unlabelled], draw_seed(self.rng)) for rows in held_out)
         for model in run_all(jobs, self.n_jobs if len(held_out) > 1 else 1):
             self.n_fits += 1
             self.progress.update()
@@ -175,7 +174,7 @@ def _fit(
     if len(absent := np.setdiff1d(pd.unique(labels[held_out]), pd.unique(labels[rows]))):
         rows = np.r_[rows, [np.argmax(weights * (labels == label)) for label in absent]]
     (prefix, last), weighting = unwrap(model)[-1], {}
-    if np.ptp(weights) > 1e-9:
+    if np.ptp(weights[rows]) > 1e-9:
         weights = weights[rows] / weights[rows].mean()
         # Repeated rows would leak across the folds of a search.
         if has_fit_parameter(last, "sample_weight") or any(is_search(p) for _, p in unwrap(model)):

@@ -32,11 +32,13 @@ def refit(learner: Learner, guide: Guide, log_odds: Floats, at_cut: float) -> Pa
         scale = min(1 / max(slope, 1e-12), _MOST_SHARPENING * scale)
     wanted = at_cut + scale * guide.margin
     # A guide that nearly gives everybody one class would leave too few rows of the other.
+    rows = learner.task.labelled
+    wanted, y, labels = wanted[rows], y[rows], y.copy()
     share = np.clip(expit(wanted).mean(), y.mean() / 2, (1 + y.mean()) / 2)
     reach = abs(wanted).max() + 40
     wanted += brentq(lambda shift: expit(wanted + shift).mean() - share, -reach, reach, xtol=0.01)
-    labels = relabel(y, expit(log_odds), expit(wanted), learner.rng)
-    if np.ptp(labels) == 0:
+    labels[rows] = relabel(y, expit(log_odds[rows]), expit(wanted), learner.rng)
+    if np.ptp(labels[rows]) == 0:
         return None
     scorer, scores = learner.fit(labels)
     return Part(Rule.of(scorer, 1), scores)

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fairlearn_partial._estimator_utils import check_classifier, deciders, unwrap
 from fairlearn_partial._inputs import check_aligned
-from fairlearn_partial._labels import MAX_CLASSES, find_positive_of_two, read_classes
+from fairlearn_partial._labels import MAX_CLASSES, find_labelled, find_positive_of_two, read_classes
 from fairlearn_partial._parameters import check_choice, check_number, preview
 from fairlearn_partial._statistics import read_notion
 from fairlearn_partial._tables import count_rows
@@ -96,7 +96,8 @@ def read_task(
         raise ValueError(f"estimator is frozen, so it cannot be given {preview([*fit_params])}.")
     [X] = indexable(X)
     n_rows = count_rows(X)
-    classes, y = read_classes(y, n_rows)
+    y, labelled = find_labelled(y, n_rows, model.missing_labels)
+    classes, y = read_classes(y, labelled.sum())
     if frozen:
         classes, y = _as_predicted(classes, y, np.asarray(model.estimator.classes_))
     if len(classes) > 2:
@@ -105,17 +106,24 @@ def read_task(
     uncertainty = getattr(model.constraints, "uncertainty", "marginal")
     check_choice(uncertainty, "uncertainty", ("marginal", "robust"))
 
-    shared = {name: _shared(model, name) for name in ("group_model", "missing_values", "n_jobs")}
+    names = "group_model", "missing_values", "n_jobs", "proba_source"
+    shared = {name: _shared(model, name) for name in names}
+    shared["nonresponse"] = getattr(model.constraints, "nonresponse", "random")
+    if model.nonresponse != "random":
+        shared["nonresponse"] = model.nonresponse
     group_model = make_group_model(**shared, random_state=model.random_state)
     strata = read_strata(control_features, n_rows)[0]
-    groups, group_columns = read_group_table(group_model, X, classes[y], strata=strata, **rows)
-    totals = np.bincount(y, groups.data.weights, len(classes)).astype(float)
+    groups, group_columns = read_group_table(
+        group_model, X, classes[y], strata=strata, labelled=labelled, **rows
+    )
+    totals = np.bincount(y, groups.data.weights[labelled], len(classes)).astype(float)
     if not frozen and not totals.all():
         raise ValueError("sample_weight is zero in all rows of a class. Drop them, or weight them.")
     prefix = unwrap(model.estimator)[-1][0]
     return Task(
         X=X,
-        y=y,
+        y=y[labelled.cumsum() - 1] * labelled,
+        labelled=labelled,
         classes=classes,
         positive_last=np.array([1, 0]) if positive == 0 else np.arange(len(classes)),
         is_sided=positive is not None,

@@ -61,9 +61,9 @@ class Solver:
 
         scorer, scores = learner.fit_plain()
         self._parts = [Part(Rule.of(scorer, len(scores)), scores)]
-        self._slope, self._intercepts = calibrate(scores, task.y, task.weights)
+        self._slope, self._intercepts = calibrate(scores, task.y, task.label_weights)
         by_default = partial(
-            implied_costs, scores - learner.cutoff, self._slope, task.y, task.weights
+            implied_costs, scores - learner.cutoff, self._slope, task.y, task.label_weights
         )
         self.costs = goal.cost_table(task, by_default)
         self._blocks, self._sets = [replace(blocks[0], table=self.costs), *blocks[1:]], sets
@@ -94,7 +94,9 @@ class Solver:
         if self.goal.selection_rate is not None:
             cut = self.cutoffs(np.array([self.goal.selection_rate]))[0]
         elif self.goal.costs is not None:  # by the rows, since the scores need not be calibrated
-            cuts, cost = self._cuts(task.weights * (self.costs[:, 0] - self.costs[:, 1])[task.y])
+            cuts, cost = self._cuts(
+                task.label_weights * (self.costs[:, 0] - self.costs[:, 1])[task.y]
+            )
             cut = cuts[cost.argmin()]
         coef = np.c_[np.eye(len(scores)), np.full(len(scores), -cut)]
         means = self._problem.means(decide(scores - cut))
@@ -170,8 +172,9 @@ class Solver:
 
     def _find_directions(self, table: Any) -> Directions:
         task, notion, proba = self.task, self.goal.notion, self._proba[:, self.regressed]
-        by_label = notion.is_by_label or not notion.is_about_selection
-        events = task.groups.strata * len(task.classes) + by_label * task.y
+        events = task.groups.strata * len(task.classes)
+        if notion.needs_label:
+            events = np.where(task.labelled, events + task.y, -1)
         if self.goal.selection_rate is not None and len(np.unique(self.plain.scores)) < _FEW_SCORES:
             proba = np.c_[proba, task.y]  # for a direction that breaks their ties
         self.directions = Directions(table, task, proba, events, self.learner.rng)

@@ -72,11 +72,13 @@ def _figures(assessor: Assessor, measured: Measured) -> Iterator[tuple[tuple, tu
     for c in positives:
         for name, of_core in _OVERALL.items():
             terms = STATISTICS[of_core].terms(task.y, decisions, c)
-            weights = task.weights * terms.counted
+            weights = (
+                task.weights if name == "selection_rate" else task.label_weights
+            ) * terms.counted
             value = weights @ terms.values / weights.sum() if weights.any() else np.nan
             yield ("overall", name + suffix[c]), _exact(value)
     if n_classes == 2:
-        yield ("overall", "roc_auc"), _exact(_auc(measured.margins[0], task.y, task.weights))
+        yield ("overall", "roc_auc"), _exact(_auc(measured.margins[0], task.y, task.label_weights))
     for name, estimate in ("gap", measured.gap), ("ratio", measured.ratio):
         yield ("overall", name), (estimate.value, estimate.low, estimate.high)
 
@@ -85,10 +87,10 @@ def _figures(assessor: Assessor, measured: Measured) -> Iterator[tuple[tuple, tu
     )
     rates = {}
     for statistic in statistics:
-        tables = zip(*Notion((statistic,)).tables(n_classes, positives[0]), strict=True)
-        for c, (table, counted) in zip(positives, tables, strict=False):
+        tables = task.comparisons(Notion((statistic,)), 0 * task.y)
+        for c, (table, rows) in zip(positives, tables, strict=False):
             name = statistic.name + suffix[c] * (statistic.event == "selected")
-            rates[name] = assessor.rates(table, counted[task.y], decisions, measured.unsteered)
+            rates[name] = assessor.rates(table, rows, decisions, measured.unsteered)
     for k, group in enumerate(assessor.estimator.groups):
         for name, by_group in rates.items():
             estimate = by_group.of(k, assessor.level)
@@ -109,6 +111,7 @@ def warn_if_degenerate(assessor: Assessor, answer: Answer, method: str) -> None:
     both = assessor.baseline.decisions, assessor.decisions(answer)
     weights = task.weights / task.weights.sum()
     before, after = (np.bincount(decisions, weights, n_classes) for decisions in both)
+    weights = task.label_weights / task.label_weights.sum()
     by_constant = np.bincount(task.y, weights, n_classes) @ costs
     is_held = assessor.solver.goal.selection_rate is not None
     blind = by_constant @ after if is_held else by_constant.min()

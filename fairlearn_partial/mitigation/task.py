@@ -1,5 +1,6 @@
 """The arguments of `fit`, read once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from fairlearn_partial._split import find_units, hold_out
+from fairlearn_partial._statistics import Notion
 from fairlearn_partial._tables import take_params, take_rows
-from fairlearn_partial._types import Floats, Ints
+from fairlearn_partial._types import Floats, Ints, Mask
 from fairlearn_partial.groups.estimator import GroupProbaEstimator
 from fairlearn_partial.groups.jackknife import Jackknife
 from fairlearn_partial.groups.leakage import GroupColumns
@@ -27,7 +29,9 @@ class Task:
     X : object
         The features as the user gave them.
     y : ndarray
-        Each row's position in `classes`.
+        Each row's position in `classes`, or 0 if it has no label.
+    labelled : ndarray
+        Whether each row has a label.
     classes : ndarray
         The labels.
     positive_last : ndarray
@@ -48,6 +52,7 @@ class Task:
 
     X: Any
     y: Ints
+    labelled: Mask
     classes: Any
     positive_last: Ints
     is_sided: bool
@@ -63,13 +68,28 @@ class Task:
         return self.groups.data.weights
 
     @cached_property
+    def label_weights(self) -> Floats:
+        """The weight of each row in whatever needs its label."""
+        return self.weights * self.labelled
+
+    def comparisons(self, notion: Notion, strata: Ints) -> Iterator[tuple[Floats, Mask]]:
+        """Yield each table that a notion averages, and the rows among which groups are compared."""
+        positive = self.positive_last[-1]
+        for table, rows in notion.comparisons(self.y, strata, len(self.classes), positive):
+            yield table, rows & self.labelled if notion.needs_label else rows
+
+    def cells(self, decisions: Ints, rows: Mask) -> Ints:
+        """Return a number for each decision and, if all of some rows have one, each label."""
+        return self.y * len(self.classes) * self.labelled[rows].all() + decisions
+
+    @cached_property
     def units(self) -> Ints:
         """Numbers the sets of rows that are held out together."""
         return find_units(self.X, self.y, self.groups.data.clusters)
 
     def split(self, share: float, rng: np.random.Generator) -> tuple[Ints, Ints]:
         """Return the rows that stay, and a share of each label's known and unknown ones."""
-        cells = 2 * self.y + self.groups.data.known
+        cells = 2 * (self.y + self.labelled) + self.groups.data.known
         rows, held_out = hold_out(np.arange(len(cells)), cells, self.units, share, rng)
         if not len(held_out):
             raise ValueError("X has too few rows, or clusters, to hold any out. Pass more.")
@@ -88,8 +108,9 @@ class Task:
         groups = self.groups.take(rows)
         X = groups.X if self.groups.X is self.X else take_rows(self.X, rows)
         params = take_params(self.fit_params, len(self.y), rows)
-        return replace(self, X=X, y=self.y[rows], groups=groups, fit_params=params)
+        y, labelled = self.y[rows], self.labelled[rows]
+        return replace(self, X=X, y=y, labelled=labelled, groups=groups, fit_params=params)
 
     def accuracy(self, decisions: Ints) -> float:
         """Return the weighted share of decisions that are right."""
-        return float(np.average(decisions == self.y, weights=self.weights))
+        return float(np.average(decisions == self.y, weights=self.label_weights))

@@ -9,10 +9,8 @@ from tqdm.auto import tqdm
 from fairlearn_partial._parameters import make_rng
 from fairlearn_partial.groups.jackknife import Jackknife
 from fairlearn_partial.groups.membership import estimate_membership
-from fairlearn_partial.inference.proxy import is_attenuated
 from fairlearn_partial.mitigation.assessment import Assessor
 from fairlearn_partial.mitigation.blending import Answer
-from fairlearn_partial.mitigation.directions import guide_features
 from fairlearn_partial.mitigation.goal import Goal
 from fairlearn_partial.mitigation.learner import Learner
 from fairlearn_partial.mitigation.settings import read_folds
@@ -48,9 +46,6 @@ def train(
         learner = Learner(model.estimator, task, n_folds, optimism, rng, model.n_jobs, progress)
         solver = Solver(learner, task, membership, goal, *blocks)
         task.group_columns.refuse_if_read(solver.plain.rule.margins)
-        if membership.is_unvalidated:  # for its warning
-            features = guide_features(solver.plain.rule.scorers[0].model, task.X)
-            is_attenuated(membership, features, task.y)
         answer = solver.solve(model.method, goal.tightened(tightening))
     unsteered = Unsteered(solver, membership, jackknife)
     return Assessor(solver, test, estimator, membership.quality, level, unsteered), answer
