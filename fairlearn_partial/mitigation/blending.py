@@ -141,8 +141,10 @@ class Blender:
             [coef], cost = search.sketch(start, is_near=True)
             if best.solution.loss < cost + n_made * worth:
                 break
-            if n_made > 1 and not answer.met:  # Ties may hide from the sketch what is lacking.
-                [coef] = search.run(start, is_near=True).coef
+            # Ties and its sample may hide from the sketch what the real decisions lack.
+            if n_made > 1 and not answer.solution.is_useful:
+                real = search.run(start, is_near=True)
+                coef = real.coef[0] if real.coef[0, 1:-1].any() else coef
             lacking = coef[1:-1] @ directions
             margin, aim = coef[0] * blend[0] + lacking + coef[-1], coef[0] * nearest[0, :-1] @ aims
             # A learner that can express little of the directions has to be pushed further.

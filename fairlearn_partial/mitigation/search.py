@@ -17,7 +17,7 @@ from fairlearn_partial.mitigation.rounding import Cuts
 from fairlearn_partial.mitigation.scores import decide
 
 _WIDE_BLUR, _BLUR = 0.15, 0.07  # in standard deviations of the margin
-_N_STEPS, _N_ROUNDS, _N_TRIALS = 30, 7, 80
+_N_STEPS, _N_ROUNDS, _N_RESTORATIONS, _N_TRIALS = 30, 7, 16, 80
 _LONGEST_STEP = 0.2
 _PRICE_OF_EXCESS = 5.0
 _FIRMNESS = 30.0  # of the limits on signs, beside those on rates
@@ -49,6 +49,11 @@ class Solution:
     excess: float = 0
 
     @property
+    def is_useful(self) -> bool:
+        """Whether it meets the bounds, and is no constant."""
+        return self.met and bool(self.coef[:, :-1].any())
+
+    @property
     def loss(self) -> float:
         """The cost, or far more if a bound is missed. Solutions are ranked by it."""
         return self.means[0] + (not self.met) * (10 + _PRICE_OF_EXCESS * self.excess)
@@ -65,6 +70,9 @@ class Search:
         self._blurred = Blurred(sample, scores, n_signed if n_margins == 1 else 0)
         # A small group's rate moves in steps of one row, and may step over the whole of a bound.
         self._one_row = (abs(problem.limits) * sample.steps).max(axis=1)
+        # How far inside each bound an attempt may aim, and still leave some room between them.
+        inside = np.where(problem.bounds == 0, 0.02, 0.0015)
+        self._inside = np.where(problem.limits.sum(axis=1) == 0, 0.8 * problem.bounds, inside)
         # The rule that gives everybody each class in turn.
         favour = np.vstack([-np.ones(n_margins), np.eye(n_margins)])
         self._constants = favour[:, :, None] * np.eye(len(scores) + 1)[-1]
@@ -101,9 +109,6 @@ class Search:
         """Return rules near a point whose real decisions are meant to meet the bounds."""
         problem, bounds, found = self._problem, self._problem.bounds, []
         begin = point
-        # Each round aims further inside the bounds, but must leave some room between them.
-        inside = np.where(bounds == 0, 0.02, 0.0015)
-        inside = np.where(problem.limits.sum(axis=1) == 0, 0.8 * bounds, inside)
         for attempt in range(_N_ROUNDS):
             point, means, multipliers = self._descend(point, bounds, _BLUR)
             found.append(last := self._judge(scale * self._blurred.coef(point)))
@@ -114,13 +119,35 @@ class Search:
             wasted = -problem.excess(last.means) @ multipliers
             if last.met and attempt > 0 and (wasted < 2e-4 or attempt > 3):
                 break
-            margin = np.minimum((1e-4 + self._one_row / 6) * 1.4**attempt, inside)
+            margin = np.minimum((1e-4 + self._one_row / 6) * 1.4**attempt, self._inside)
             bounds = problem.bounds - problem.limits @ (last.means - means) - margin
+        if not any(solution.met for solution in found):
+            found.append(self._restore(min(found, key=lambda solution: solution.loss), scale))
         if min(solution.loss for solution in found) > max(least, found[0].means[0]) + _WASTE:
             found += self._try_nearby(starts, scale)
         if not any(solution.met for solution in found):
             found = [self._judge(solution.coef, self._one_row) for solution in found]
         return found
+
+    def _restore(self, nearest: Solution, scale: float) -> Solution:
+        """Take the shortest steps that would bring a rule's real decisions within the bounds.
+
+        A descent also lowers the cost. That can move a rule so far along the bounds that its
+        real decisions differ from the blurred ones in a new way each time.
+        """
+        problem, blurred, last = self._problem, self._blurred, nearest
+        for attempt in range(_N_RESTORATIONS):
+            point = blurred.point(last.coef) / scale
+            slopes, signs = blurred.at(point, _BLUR)[1], _FIRMNESS * blurred.signs
+            margin = self._inside * (1 + attempt % 4) / 16
+            room = np.r_[-problem.excess(last.means) - margin, signs @ point]
+            step = _damped_step(0 * point, np.r_[problem.limits @ slopes, -signs], room, 1)[0]
+            point += step / max(np.linalg.norm(step) / _BLUR, 1)
+            last = self._judge(scale * blurred.coef(point / blurred.spread(point)))
+            nearest = min(nearest, last, key=lambda solution: solution.loss)
+            if last.met:
+                break
+        return nearest
 
     def _try_nearby(self, starts: list[Floats], scale: float) -> list[Solution]:
         """Walk at random by the real decisions. Return the best rule, and the best that is met."""
