@@ -27,3 +27,10 @@ def gap(decisions, data, notion="demographic_parity"):
     values = pd.Series(decisions != data.y if notion == "error_rate_parity" else decisions)
     counted = [np.isin(data.y, labels) for labels in LABELS[notion]]
     return max(np.ptp(values[c].groupby(data.sensitive_features[c]).mean()) for c in counted)
+
+
+def likelihood_of(groups, seed=0, separation=1.5):
+    """Return the likelihoods of a normal "name", whose mean depends on the group alone."""
+    means = pd.get_dummies(groups, dtype=float) * separation / np.sqrt(2)
+    names = np.random.default_rng([seed, 9]).normal(means)
+    return pd.DataFrame(np.exp(names * separation / np.sqrt(2)), columns=means.columns)
