@@ -183,7 +183,7 @@ def test_ranges_hold_the_truth_and_the_check_rarely_fires_by_chance():
     [
         ({"group_likelihood": np.log(LIKELIHOOD)}, "Do not take logs"),
         ({"group_likelihood": LIKELIHOOD["A"]}, "a column for each group"),
-        ({"group_likelihood": LIKELIHOOD[:5]}, "has length 5"),
+        ({"group_likelihood": LIKELIHOOD[:5]}, "has 5 rows"),
         ({"group_likelihood": LIKELIHOOD[::-1], "clusters": GROUPS}, "different orders"),
         ({"group_likelihood": LIKELIHOOD.mask(LIKELIHOOD > 5)}, "an empty cell"),
         ({"group_likelihood": LIKELIHOOD * 0 + 1}, "cannot tell the groups apart"),

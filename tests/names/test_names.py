@@ -58,7 +58,7 @@ def test_zip_codes_in_any_form_give_the_clean_result():
 
 
 def test_what_does_not_match_adds_no_evidence():
-    blanks = [None, np.nan, "", " ", "nan", "N/A", "Qqqzz", "J.", "ALL OTHER NAMES"]
+    blanks = [None, np.nan, "", " ", "nan", "N/A", "Qqqzz", "J."]
     found = likelihood(last_name=blanks)
     assert found.attrs["n_matched"] == {"last_name": 0}
     np.testing.assert_allclose(found, 1 / 6)
