@@ -1,14 +1,13 @@
 """Check, copy, ask and look inside scikit-learn estimators."""
 
 from collections.abc import Iterable
-from copy import deepcopy
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
@@ -18,10 +17,15 @@ from fairlearn_partial._types import Floats, Matrix
 
 def check_classifier(model: Any, name: str) -> None:
     """Refuse what is not a scikit-learn classifier."""
-    if hasattr(model, "predict") and not hasattr(model, "get_params"):
+    if (
+        hasattr(model, "predict")
+        and not hasattr(model, "score")
+        and not isinstance(model, BaseEstimator)
+    ):
         raise ValueError(
             f"{name} is a {type(model).__name__}, which is no scikit-learn classifier. For a "
-            "native booster, pass its wrapper: lightgbm.LGBMClassifier or xgboost.XGBClassifier."
+            "native booster, pass its wrapper: lightgbm.LGBMClassifier, xgboost.XGBClassifier or "
+            "catboost.CatBoostClassifier."
         )
     tags = None if isinstance(model, type) else getattr(model, "__sklearn_tags__", None)
     if tags is None or tags().estimator_type != "classifier":
@@ -37,11 +41,18 @@ def seeded_clone(model: Any, seed: int, *, replace: bool = False) -> Any:
         for name, value in model.get_params().items()
         if name.rpartition("__")[2] == "random_state" and (replace or value is None)
     }
-    try:
-        copy = clone(model)
-    except RuntimeError:  # CatBoost copies its lists, which scikit-learn takes for a change
-        copy = deepcopy(model)
+    copy = _unfitted(model)
     return copy.set_params(**seeds) if seeds else copy
+
+
+def _unfitted(model: Any) -> Any:
+    """Return `clone`'s result, also for CatBoost, whose copied lists `clone` takes for a change."""
+    if type(model) in (list, tuple):
+        return type(model)(map(_unfitted, model))
+    try:
+        return clone(model, safe=False)
+    except RuntimeError:
+        return type(model)(**{k: _unfitted(v) for k, v in model.get_params(deep=False).items()})
 
 
 def unwrap(model: Any) -> list[tuple[str, Any]]:

@@ -24,6 +24,9 @@ UNINFORMATIVE = "the probabilities do not tell the groups apart"
 # Within a group, real names are correlated with outcomes by about this much. That biases a rate by
 # as many standard deviations of one row's correction, however many rows there are.
 NAME_CORRELATION = 0.02
+# Local names also differ from a table's, which mixes the groups. That moves a rate by about this
+# share of the spread between their rates.
+NAME_MIXING = 0.15
 
 
 def from_likelihood(
@@ -44,6 +47,7 @@ def from_likelihood(
     corrections, rest = instrument.corrections(deviations)
     n_unknown = (~estimator.known).sum()
     allowance = NAME_CORRELATION * np.sqrt(n_unknown * (corrections**2).sum(axis=0)) / mass
+    allowance += NAME_MIXING * np.sqrt(np.cov(np.nan_to_num(value), aweights=mass, ddof=0))
     influence = (weights[:, None] * deviations * shares + corrections) / mass
     covariance = _covariance(influence, estimator.clusters) + rest / np.outer(mass, mass)
     ends = np.array([value - allowance, value + allowance])

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
-from fairlearn_partial._clusters import effective_size, is_clustered
+from fairlearn_partial._clusters import cluster_sums, effective_size, is_clustered
 from fairlearn_partial._encoding import FeatureEncoder
 from fairlearn_partial._estimator_utils import split_steps, transform
 from fairlearn_partial._matrices import batches, count_filled, dense
@@ -27,6 +27,7 @@ _FITTED_ROWS = 50_000
 _ENCODER_ROWS = 5_000
 _N_FOLDS = 10
 _LEAST_PENALTY = 3.0
+_LEAST_GROUP_ROWS = 400
 _ROWS_PER_DEGREE_OF_FREEDOM = 50
 _TOLERATED_OPTIMISM = 0.04  # as a share of the covariance with the groups
 _NEGLIGIBLE_CHANCE = 0.1  # likewise, by a rough estimate
@@ -38,6 +39,16 @@ def guide_features(model: Any, X: Any) -> Any:
     if is_documents(X):
         return TfidfVectorizer(max_features=MAX_COLUMNS).fit_transform(X)
     return X
+
+
+def share_in_large_groups(proba: Floats, events: Ints) -> Floats:
+    """Return each row's share in the groups that have many rows in its event.
+
+    A smaller group's rate is mostly sampling error. If its rows were scored as if left out, a rule
+    would give up much accuracy to cancel that error, and be no fairer on new rows.
+    """
+    sizes = cluster_sums(proba, events + 1)
+    return np.einsum("nk,nk->n", proba, (sizes >= _LEAST_GROUP_ROWS)[events + 1])
 
 
 class Directions:
@@ -53,6 +64,8 @@ class Directions:
         Each row's share in those groups.
     events : ndarray of shape (n_rows,)
         Numbers the sets of rows within which groups are compared; -1 for none.
+    in_large : ndarray of shape (n_rows,)
+        Each row's share in groups that are large enough for their rows to be left out.
     rng : Generator
         Draws the samples and folds.
 
@@ -72,6 +85,7 @@ class Directions:
         task: Task,
         proba: Floats,
         events: Ints,
+        in_large: Floats,
         rng: np.random.Generator,
     ) -> None:
         weights, encoder = task.weights, FeatureEncoder()
@@ -97,7 +111,7 @@ class Directions:
         self.linear = Correction([], None, None, encoder, np.zeros((stays.sum(), slopes.shape[1])))
         self.linear.coef[self._used] = slopes
         self.scores = (self._features @ slopes).T if is_whole else self.linear(table)
-        self.own = None if leverage is None else self._own_influence(leverage)
+        self.own = None if leverage is None else self._own_influence(leverage, in_large)
         if self.own is not None:
             self.scores = self.scores - self.own
 
@@ -179,7 +193,7 @@ class Directions:
         ]
         return slopes, weights * np.concatenate(distances)
 
-    def _own_influence(self, leverage: Floats) -> Floats | None:
+    def _own_influence(self, leverage: Floats, in_large: Floats) -> Floats | None:
         """Return what each row and the others of its unit add to its scores, if that is much."""
         rows, targets, weights = self._rows, self._targets, self._weights[self._rows]
         fitted, own = self.scores[:, rows].T, np.zeros(self.scores.shape)
@@ -196,6 +210,7 @@ class Directions:
         else:
             residuals = targets - fitted + np.average(fitted, axis=0, weights=weights)
             own[:, rows] = residuals.T * leverage / (1 - leverage)
+        own *= in_large
         optimism, covariance = (
             weights @ (p * targets).sum(axis=1) for p in (own[:, rows].T, fitted)
         )

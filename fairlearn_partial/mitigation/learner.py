@@ -12,7 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 from tqdm.auto import tqdm
 
-from fairlearn_partial._estimator_utils import is_linear, is_search, seeded_clone, unwrap
+from fairlearn_partial._estimator_utils import deciders, is_linear, is_search, seeded_clone, unwrap
 from fairlearn_partial._parallel import run_all
 from fairlearn_partial._parameters import draw_seed
 from fairlearn_partial._split import hold_out, make_folds
@@ -163,6 +163,13 @@ def _is_small_and_linear(model: Any, units: Ints) -> bool:
     )
 
 
+def _takes_weights(model: Any) -> bool:
+    """Return whether the last step takes weights, and no sampler changes the rows before it."""
+    steps = (step for part in deciders(model) for _, step in getattr(part, "steps", []))
+    is_resampled = any(hasattr(step, "fit_resample") for step in steps)
+    return has_fit_parameter(deciders(model)[-1], "sample_weight") and not is_resampled
+
+
 def _fit(
     model: Any, X: Any, labels: Any, weights: Floats, params: dict, held_out: Ints, seed: int
 ) -> Any:
@@ -173,11 +180,11 @@ def _fit(
     rows = np.delete(np.arange(len(labels)), held_out)
     if len(absent := np.setdiff1d(pd.unique(labels[held_out]), pd.unique(labels[rows]))):
         rows = np.r_[rows, [np.argmax(weights * (labels == label)) for label in absent]]
-    (prefix, last), weighting = unwrap(model)[-1], {}
+    prefix, weighting = unwrap(model)[-1][0], {}
     if np.ptp(weights[rows]) > 1e-9:
         weights = weights[rows] / weights[rows].mean()
         # Repeated rows would leak across the folds of a search.
-        if has_fit_parameter(last, "sample_weight") or any(is_search(p) for _, p in unwrap(model)):
+        if _takes_weights(model) or any(is_search(part) for part in deciders(model)):
             weighting[f"{prefix}sample_weight"] = weights
         else:
             start = np.random.default_rng(seed).random()
@@ -188,6 +195,9 @@ def _fit(
     if not np.array_equal(rows, np.arange(len(labels))):
         X, params = take_rows(X, rows), take_params(params, len(labels), rows)
     model = seeded_clone(model, seed)
-    with config_context(enable_metadata_routing=False):  # the parameters are already addressed
-        model.fit(X, labels[rows], **params, **weighting)
+    params, is_routed = params | weighting, bool(getattr(model, "transform_input", None))
+    if is_routed:  # Such a Pipeline works only by routing. Otherwise the prefixes give the address.
+        params = {name.removeprefix(prefix): value for name, value in params.items()}
+    with config_context(enable_metadata_routing=is_routed):
+        model.fit(X, labels[rows], **params)
     return model

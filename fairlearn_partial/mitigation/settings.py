@@ -9,7 +9,7 @@ from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
-from fairlearn_partial._estimator_utils import check_classifier, deciders, unwrap
+from fairlearn_partial._estimator_utils import check_classifier, deciders, is_search, unwrap
 from fairlearn_partial._inputs import check_aligned
 from fairlearn_partial._labels import MAX_CLASSES, find_labelled, find_positive_of_two, read_classes
 from fairlearn_partial._parameters import check_choice, check_number, preview
@@ -119,7 +119,6 @@ def read_task(
     totals = np.bincount(y, groups.data.weights[labelled], len(classes)).astype(float)
     if not frozen and not totals.all():
         raise ValueError("sample_weight is zero in all rows of a class. Drop them, or weight them.")
-    prefix = unwrap(model.estimator)[-1][0]
     return Task(
         X=X,
         y=y[labelled.cumsum() - 1] * labelled,
@@ -127,12 +126,19 @@ def read_task(
         classes=classes,
         positive_last=np.array([1, 0]) if positive == 0 else np.arange(len(classes)),
         is_sided=positive is not None,
-        fit_params={(name if "__" in name else prefix + name): v for name, v in fit_params.items()},
+        fit_params={_addressed(model.estimator, name): v for name, v in fit_params.items()},
         groups=groups,
         group_model=group_model,
         group_columns=group_columns,
         ensemble=uncertainty == "robust",
     )
+
+
+def _addressed(learner: Any, name: str) -> str:
+    """Return a fit parameter's name with the prefix of the last step, or for `groups`, a search."""
+    parts = unwrap(learner)
+    searches = [prefix for prefix, part in parts if is_search(part) and name == "groups"]
+    return name if "__" in name else [*searches, parts[-1][0]][0] + name
 
 
 def _check_learner(model: Any) -> None:

@@ -15,7 +15,11 @@ from fairlearn_partial.mitigation.blending import Answer, Blender, Guide, Part, 
 from fairlearn_partial.mitigation.blurring import Sample
 from fairlearn_partial.mitigation.calibration import calibrate, implied_costs
 from fairlearn_partial.mitigation.correcting import Correcting
-from fairlearn_partial.mitigation.directions import Directions, guide_features
+from fairlearn_partial.mitigation.directions import (
+    Directions,
+    guide_features,
+    share_in_large_groups,
+)
 from fairlearn_partial.mitigation.goal import Goal
 from fairlearn_partial.mitigation.learner import Learner
 from fairlearn_partial.mitigation.problem import Block
@@ -114,9 +118,9 @@ class Solver:
         if not blender.problem.is_met(plain.solution.means):
             reach = self._reduce if method == "reduction" else self._correct
             return self._rescaled(reach(blender, plain))
-        if method == "reduction" and self.learner.is_partial:  # It serves alone, so on all rows.
+        if self.learner.is_partial:  # It serves alone, so on all rows.
             (scorer, scores), self.learner.is_partial = self.learner.fit(self.task.y), False
-            self._parts = [Part(Rule.of(scorer, 1), scores)]
+            self._parts = [Part(Rule.of(scorer, len(scores)), scores)]
             return self.solve(method, goal)
         return plain
 
@@ -177,7 +181,8 @@ class Solver:
             events = np.where(task.labelled, events + task.y, -1)
         if self.goal.selection_rate is not None and len(np.unique(self.plain.scores)) < _FEW_SCORES:
             proba = np.c_[proba, task.y]  # for a direction that breaks their ties
-        self.directions = Directions(table, task, proba, events, self.learner.rng)
+        in_large = share_in_large_groups(self._proba, events)
+        self.directions = Directions(table, task, proba, events, in_large, self.learner.rng)
         return self.directions
 
     def _make(self, make: Callable[[Guide], Part | None], guide: Guide) -> Part | None:

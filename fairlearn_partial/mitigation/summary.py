@@ -127,8 +127,8 @@ def warn_if_degenerate(assessor: Assessor, answer: Answer, method: str) -> None:
             "learner's lead"
         )
     findings += [
-        f"gives {task.classes.tolist()[c]!r} to {after[c]:.1%} of the rows, where the plain "
-        f"learner gives it to {before[c]:.1%}"
+        f"gives the class {task.classes.tolist()[c]!r} to {after[c]:.1%} of the rows, where the "
+        f"plain learner gives it to {before[c]:.1%}"
         for c in np.flatnonzero((after < before / 2) & (not is_held))
     ]
     if findings:

@@ -64,7 +64,7 @@ def test_the_model_is_fair_on_the_true_groups(population, moment, labels, depend
 
 def test_a_ratio_bound_holds_on_the_true_groups(population):
     train = fp.datasets.make_grouped(10_000, random_state=0)
-    fair = mitigate(fp.SoftDemographicParity(ratio_bound=0.9))
+    fair = mitigate(fp.SoftDemographicParity(ratio_bound=0.9, proba_source="features"))
     decisions = expected(fair.fit(train.X, train.y, group_proba=train.group_proba), population.X)
     lowest = rates(decisions, population.sensitive_features).min()
     assert lowest / decisions.mean() == pytest.approx(0.9, abs=0.03)
@@ -83,9 +83,9 @@ def test_probabilities_from_outside_X_do_not_loosen_a_bound(population, bound, l
     assert lowest / decisions.mean() == pytest.approx(least_ratio, abs=0.035)
 
 
-def test_bounds_shrink_only_for_probabilities_from_outside_X(data):
-    def bound(X, proba, **known):
-        moment = fp.SoftDemographicParity(difference_bound=0.1)
+def test_bounds_shrink_unless_the_source_of_probabilities_is_stated(data):
+    def bound(X, proba, source=None, **known):
+        moment = fp.SoftDemographicParity(difference_bound=0.1, proba_source=source)
         moment.load_data(X, data.y, group_proba=proba, **known)
         return moment.bound().to_numpy()
 
@@ -93,8 +93,9 @@ def test_bounds_shrink_only_for_probabilities_from_outside_X(data):
     assert_allclose(
         bound(blind, proba), 0.1 * proba.var(ddof=0) / proba.mean() / (1 - proba).mean()
     )
-    assert_allclose(bound(["a text"] * len(proba), proba), bound(blind, proba))
-    assert_array_equal(bound(data.X, proba), 0.1)
+    assert_allclose(bound(data.X, proba), bound(blind, proba))
+    assert_array_equal(bound(data.X, proba, "features"), 0.1)
+    assert_array_equal(bound(blind, proba, "outside"), 0.1)
     assert_array_equal(bound(blind, proba.round()), 0.1)
     assert_array_equal(bound(blind, proba, sensitive_features=data.recorded), 0.1)
     assert (

@@ -144,7 +144,16 @@ def test_probabilities_alone_bound_the_linear_estimate_too():
     slope = np.polyfit(TRAIN.group_proba["A"], fair.predict(TRAIN.X), 1)[0]
     assert 0.045 < abs(slope) <= 0.05
     assert fair.gap_.value == pytest.approx(abs(slope))
-    assert np.isnan(fair.gap_.high)
+    assert fair.gap_.low <= gap(fair.predict(TRAIN.X), TRAIN) <= fair.gap_.high
+
+
+def test_small_groups_meet_the_bound_on_their_own_rows():
+    rng, n_rows = np.random.default_rng(0), 3000
+    groups = rng.choice(4, n_rows, p=[0.93, 0.04, 0.015, 0.015])
+    X = rng.normal(size=(n_rows, 40)) + 0.7 * np.outer(groups == 0, np.eye(40)[0])
+    fair = fp.FairClassifier(LogisticRegression(), max_gap=0.03, selection_rate=0.3)
+    fair.fit(X, X[:, :2].sum(axis=1) + rng.logistic(size=n_rows) > 1, sensitive_features=groups)
+    assert np.ptp(np.bincount(groups, fair.predict(X)) / np.bincount(groups)) < 0.06
 
 
 def test_a_group_that_the_probabilities_hardly_tell_apart_spoils_nothing():

@@ -7,18 +7,21 @@ import pytest
 import skorch
 import torch
 import xgboost
-from catboost import CatBoostClassifier
+from catboost import CatBoost, CatBoostClassifier
+from imblearn.pipeline import Pipeline as ImbalancedPipeline
+from imblearn.under_sampling import RandomUnderSampler
 from scipy.special import expit
 from simulation import NEW, gap
 from sklearn import config_context
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 
 import fairlearn_partial as fp
+from fairlearn_partial._estimator_utils import seeded_clone
 
 DATA = fp.datasets.make_grouped(2500, random_state=0)
 X, Y, GROUPS = DATA.X, DATA.y, {"sensitive_features": DATA.sensitive_features}
@@ -38,6 +41,7 @@ def test_catboost_with_a_list_of_categories():
     learner = CatBoostClassifier(
         30, 0.2, 3, cat_features=["kind"], verbose=0, allow_writing_files=False
     )
+    assert not seeded_clone(make_pipeline(learner.fit(frame, Y)), 0)[-1].is_fitted()
     assert_fair_and_useful(fp.FairClassifier(learner).fit(frame, Y, **GROUPS).predict(new))
     frontier = fp.fairness_frontier(learner, frame, Y, n_points=2, n_folds=None, **GROUPS)
     assert frontier.table["gap"].is_monotonic_increasing
@@ -71,6 +75,37 @@ def test_parameters_follow_their_rows_and_no_row_is_repeated_in_a_search():
     fair = fp.FairClassifier(search, n_folds=2, confidence_level=0.6, max_gap=0.1)
     fair.fit(X, Y, **GROUPS, first_column=X[:, 0], sample_weight=1 + (X[:, 1] > 0))
     assert fair.gap_.high <= 0.1
+
+
+def test_groups_reach_a_search_over_a_pipeline():
+    grid, ids = {"logisticregression__C": [1]}, np.arange(len(Y)) // 2
+    search = GridSearchCV(make_pipeline(LogisticRegression()), grid, cv=GroupKFold(2))
+    fair = fp.FairClassifier(search, n_folds=None).fit(X, Y, **GROUPS, groups=ids)
+    assert_fair_and_useful(fair.predict(NEW.X))
+
+
+def test_a_pipeline_transforms_the_parameters_that_it_is_told_to():
+    with config_context(enable_metadata_routing=True):
+        steps = [
+            ("f", FunctionTransformer(np.negative)),
+            ("c", Checking().set_fit_request(first_column=True)),
+        ]
+        fair = fp.FairClassifier(Pipeline(steps, transform_input=["first_column"]), n_folds=None)
+        assert_fair_and_useful(fair.fit(X, Y, **GROUPS, first_column=X[:, 0]).predict(NEW.X))
+
+
+def test_weights_pass_a_sampler():
+    learner = ImbalancedPipeline([("s", RandomUnderSampler()), ("c", LogisticRegression())])
+    fair = fp.FairClassifier(learner).fit(X, Y, **GROUPS, sample_weight=1 + np.arange(len(Y)) % 2)
+    assert_fair_and_useful(fair.predict(NEW.X))
+
+
+@pytest.mark.parametrize("method", ["reduction", "postprocess"])
+def test_a_loose_bound_gives_the_plain_fit_to_all_of_many_rows(method):
+    learner, rows = lightgbm.LGBMClassifier(**SMALL, verbose=-1), slice(12_000)
+    fair = fp.FairClassifier(learner, max_gap=1, method=method)
+    fair.fit(NEW.X[rows], NEW.y[rows], sensitive_features=NEW.sensitive_features[rows])
+    np.testing.assert_array_equal(fair.predict(X), learner.fit(NEW.X[rows], NEW.y[rows]).predict(X))
 
 
 def logistic_loss(y, margin):
@@ -128,6 +163,7 @@ def test_a_native_booster_is_told_its_wrapper(wrap):
     for booster in (
         lightgbm.train({"verbose": -1}, lightgbm.Dataset(X, Y), 1),
         xgboost.train({}, xgboost.DMatrix(X, Y), 1),
+        CatBoost({"iterations": 1, "verbose": 0, "allow_writing_files": False}).fit(X, Y),
     ):
-        with pytest.raises(ValueError, match=r"LGBMClassifier or xgboost\.XGBClassifier"):
+        with pytest.raises(ValueError, match=r"LGBMClassifier, .*XGBClassifier or .*CatBoostC"):
             fp.FairClassifier(wrap(booster), method="postprocess").fit(X, Y, **GROUPS)
