@@ -91,7 +91,7 @@ def against_white(report: Any, y: Any, decisions: Any, race: Any) -> Rows:
     """Yield how each difference from White compares with the one on the recorded groups."""
     truth = fp.audit(y, decisions, sensitive_features=race)
     metrics = {"selection_rate", "true_positive_rate", "false_positive_rate"} & {*report.metrics}
-    for metric, group in product(sorted(metrics), ["black", "hispanic"]):
+    for metric, group in product(sorted(metrics), GROUPS[1:3]):
         found, true = (r.difference(metric, "white", group) for r in (report, truth))
         error = abs(found.value - true.value)
         yield {

@@ -17,18 +17,15 @@ import fairlearn_partial as fp
 N_TRAIN, N_TEST = 30_000, 100_000
 SEPARATION = 1.3  # of the groups, in standard deviations of the surname and of the neighbourhood
 LEARNER = LogisticRegression(solver="newton-cholesky")
-METHODS = {
-    "Soft constraints": (
-        ExponentiatedGradient(LEARNER, fp.SoftDemographicParity(difference_bound=0.009)),
-        0,
-    ),
-    "Network": (
-        fp.SoftFairNetClassifier(constraints="demographic_parity", hidden_layer_sizes=(64, 32)),
-        0,
-    ),
-    "FairClassifier": (fp.FairClassifier(LEARNER), 0),
-    "300 known": (fp.FairClassifier(LEARNER), 300),
-    "1,000 known": (fp.FairClassifier(LEARNER), 1000),
+MOMENT = fp.SoftDemographicParity(difference_bound=0.009)
+FAIR = fp.FairClassifier(LEARNER)
+METHODS = {  # the model, the number of known rows, and whether it gets the surname's likelihood
+    "Probabilities": (FAIR, 0, False),
+    "Probabilities, 300 known": (FAIR, 300, False),
+    "With the likelihood": (FAIR, 0, True),
+    "With the likelihood, 300 known": (FAIR, 300, True),
+    "With the likelihood, soft constraints": (ExponentiatedGradient(LEARNER, MOMENT), 0, True),
+    "All known": (FAIR, N_TRAIN, False),
 }
 
 
@@ -44,6 +41,7 @@ def measure(frame: pd.DataFrame, seed: int) -> Iterator[dict[str, Any]]:
     own = np.c_[frame[["AGEP", "WKHP"]] / 20, categories].astype(float)
     surname, place = rng.normal(SEPARATION * (group - 0.5), size=(2, len(y)))
     proba = expit(logit(group.mean()) + SEPARATION * (surname + place))[:N_TRAIN]
+    likelihood = np.exp(SEPARATION * np.outer(surname[:N_TRAIN], [0, 1]))
     tables = {
         "Not in X": own,
         "Half in X": np.c_[own, rng.normal(place)],
@@ -57,13 +55,14 @@ def measure(frame: pd.DataFrame, seed: int) -> Iterator[dict[str, Any]]:
 
     for name, X in tables.items():
         train = X[:N_TRAIN], y[:N_TRAIN]
-        yield {"place": name, "method": "Plain", "warned": 0} | score(LEARNER.fit(*train), X)
-        for method, (model, n_known) in METHODS.items():
+        yield {"place": name, "method": "Plain"} | score(LEARNER.fit(*train), X)
+        for method, (model, n_known, has_name) in METHODS.items():
             known = np.where(np.arange(N_TRAIN) < n_known, group[:N_TRAIN], np.nan)
-            with warnings.catch_warnings(record=True, action="always") as caught:
-                model.fit(*train, sensitive_features=known, group_proba=proba)
-            warned = any("address" in str(warning.message) for warning in caught)
-            yield {"place": name, "method": method, "warned": warned} | score(model, X)
+            given = {"group_proba": proba, "group_likelihood": likelihood if has_name else None}
+            figures = score(model.fit(*train, sensitive_features=known, **given), X)
+            if found := getattr(model, "gap_", None):
+                figures |= {"held": found.low <= figures["gap"] <= found.high, "high": found.high}
+            yield {"place": name, "method": method} | figures
 
 
 if __name__ == "__main__":
@@ -72,5 +71,6 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=8)
     options = parser.parse_args()
     acs = pd.read_parquet(options.data / "acs_income_2018.parquet")
+    warnings.filterwarnings("ignore", "The rows whose group is on record")
     results = pd.DataFrame([row for seed in range(options.seeds) for row in measure(acs, seed)])
     print(results.groupby(["place", "method"], sort=False).mean().astype(float).round(3))

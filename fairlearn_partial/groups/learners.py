@@ -10,15 +10,17 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
 from fairlearn_partial._estimator_utils import class_proba, seeded_clone
-from fairlearn_partial._matrices import count_filled, side_by_side
+from fairlearn_partial._matrices import count_filled, normalised, side_by_side
 from fairlearn_partial._types import Floats, Ints, Matrix
 from fairlearn_partial.groups.design import DesignMatrix
 from fairlearn_partial.groups.softmax import fit_softmax
 
+_PRIOR_SDS = 0.05, 0.25, 1.2
 _N_TREES = 32
 _MAX_ROWS_PER_TREE = 4000
 _DENSE_FROM = 0.02  # the share of entries that are not zero
@@ -55,6 +57,8 @@ class ForestLearner:
     """Extremely randomised trees, for what is not linear."""
 
     def __init__(self, design: DesignMatrix, targets: Floats, seed: int) -> None:
+        if design.marginal:
+            targets = _surprises(design, targets)
         self.orders, self.prior = _offset_orders(design), targets.mean(axis=0)
         features = _with_offsets(design, self.orders)
         self.used = _used_columns(features)
@@ -74,7 +78,7 @@ class ForestLearner:
         rows = rows.astype(np.float32, copy=False)
         rows = rows.toarray() if sparse.issparse(rows) and not self.is_sparse else rows
         votes = reduce(iadd, (tree.predict(rows) for tree in self.trees))
-        return _log_ratio(votes[..., 0] / len(self.trees), self.prior)
+        return _log_ratio(votes[..., 0].clip(0) / len(self.trees), self.prior)
 
 
 class ClassifierLearner:
@@ -99,7 +103,7 @@ def base_learners(classifier: Any) -> list[FitLearner]:
     """Return the user's classifier alone, or three penalties of a linear model and a forest."""
     if classifier is not None:
         return [partial(ClassifierLearner, classifier)]
-    return [*(partial(LinearLearner, sd) for sd in (0.05, 0.25, 1.2)), ForestLearner]
+    return [*(partial(LinearLearner, sd) for sd in _PRIOR_SDS), ForestLearner]
 
 
 def classifier_input(design: DesignMatrix, orders: list[Ints]) -> Any:
@@ -132,6 +136,15 @@ def grow_trees(features: Matrix, targets: Floats, seed: int) -> list[Any]:
             tree.fit(features, targets, np.bincount(sample, minlength=n_rows), check_input=False)
             forest.append(tree.tree_)
     return forest
+
+
+def _surprises(design: DesignMatrix, likelihoods: Floats) -> Floats:
+    """Return the posteriors less the priors of a linear model, around the mean of those priors.
+
+    Trees cannot maximise a marginal likelihood, so they learn its gradient at that model.
+    """
+    prior = softmax(LinearLearner(_PRIOR_SDS[-1], design, likelihoods, 0).logits(design), axis=1)
+    return normalised(prior * likelihoods + 1e-100) - prior + prior.mean(axis=0)
 
 
 def _offset_orders(design: DesignMatrix) -> list[Ints]:

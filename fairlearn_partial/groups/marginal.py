@@ -26,7 +26,11 @@ from fairlearn_partial.groups.stacking import CrossFit, Stack, canonical_order
 from fairlearn_partial.groups.table import GroupTable
 
 _MAX_ROWS = 40_000
-_TEMPERATURE_SD, _MIXING_SD, _CONTEXT_SD, _INTERCEPT_SD = 0.3, 0.1, 0.25, 1.0
+_LOCAL_TEMPERATURE_SD, _LOCAL_MIXING_SD = 0.3, 0.1
+_TILT_SD = 1.5
+# Real names leave the prior's logits wrong by about this much. A wider allowance would let the
+# sampling error of a few hundred known rows outweigh all the names.
+_TEMPERATURE_SD, _CONTEXT_SD = 0.07, 0.04
 
 
 @dataclass(frozen=True)
@@ -56,8 +60,11 @@ class MarginalModel:
         Turns the log likelihoods into those of this population, by its known rows.
     stack : Stack
         Gives the prior.
-    calibration : Softmax
-        Weighs the logs of the prior and the likelihood, given the context.
+    tilt : Softmax
+        Refits the prior by marginal likelihood, given all of the context. If not answering may
+        depend on the group, it is fitted to the unknown rows alone.
+    calibration : Softmax or None
+        Tempers the prior and the likelihood, by known rows that are missing at random.
     quality : dict or None
         The quality of the result on the known rows.
     """
@@ -68,7 +75,8 @@ class MarginalModel:
     shares: Floats = field(init=False)
     localisation: Softmax | None = None
     stack: Stack = field(init=False)
-    calibration: Softmax = field(init=False)
+    tilt: Softmax = field(init=False)
+    calibration: Softmax | None = None
     quality: dict[str, float] | None = None
 
     def fit_predict(self, table: GroupTable, cross_fit: CrossFit) -> tuple[Floats, Evidence]:
@@ -97,15 +105,20 @@ class MarginalModel:
         self.stack, prior = cross_fit.serving(None).fit(table, design, rows, evidence[rows])
         found = Evidence(prior + 1e-9, likelihood)
 
-        # Known rows test the whole model, but they speak for the others only if missing at random.
-        is_tested = bool(data.annotated.any()) and not data.is_by_group
-        rows = np.flatnonzero(data.annotated if is_tested else teaches & ~data.known)
-        self.calibration = _fit_calibration(data, matrix.context, found, evidence, rows, is_tested)
-        proba = self._calibrated(matrix.context, found, is_tested)
+        context, rows = matrix.context, np.flatnonzero(teaches & ~(data.known & data.is_by_group))
+        logs = [np.log(found.prior)]
+        self.tilt = _refit(data, rows, context, evidence, logs, _TILT_SD, 1e-6)
         known, group = np.flatnonzero(data.annotated), data.recorded.group
-        if len(np.unique(group[known])) > 1 and is_tested:
-            self.quality = out_of_fold_quality(proba[known], group[known])
-        if (jackknife := cross_fit.jackknife) is not None and is_tested:
+        if data.is_by_group or len(np.unique(group[known])) < 2:
+            return self._posterior(context, found), found
+
+        logs = [self.tilt.logits(context, logs), np.log(likelihood)]
+        self.calibration = _refit(
+            data, known, context, evidence, logs, _CONTEXT_SD, _TEMPERATURE_SD
+        )
+        proba = self._posterior(context, found)
+        self.quality = out_of_fold_quality(proba[known], group[known])
+        if (jackknife := cross_fit.jackknife) is not None:
             # The model rests on all rows, so it would be much the same without any known ones.
             jackknife.folds.append((known, jackknife.rows, proba[jackknife.rows]))
         return proba, found
@@ -119,12 +132,12 @@ class MarginalModel:
     ) -> Floats:
         """Return the probabilities of new rows. Without a likelihood, that is their prior."""
         design = self.design.transform(X, y).for_classifier(self.classifier, X)
-        shape = design.features.shape[0], 1, len(self.calibration.intercept)
+        shape = design.features.shape[0], 1, len(self.tilt.intercept)
         blank = ExternalProba(np.zeros(shape), np.zeros(shape[0], dtype=bool), None)
         offsets = self._offsets(external or blank, likelihood or blank)
         prior = self.stack.predict_proba(replace(design, offsets=offsets))
         found = Evidence(prior + 1e-9, self._localised(likelihood or blank))
-        return self._calibrated(design.context, found, len(self.calibration.base_weights) == 2)
+        return self._posterior(design.context, found)
 
     def _offsets(self, external: ExternalProba | None, likelihood: ExternalProba) -> list[Floats]:
         """Return the logits of the probabilities less the evidence, where that can be undone."""
@@ -143,11 +156,10 @@ class MarginalModel:
             values[likelihood.given] = softmax(self.localisation.logits(logs, [logs]), axis=1)
         return values
 
-    def _calibrated(self, context: Matrix, found: Evidence, is_tested: bool) -> Floats:
-        logs = [np.log(found.prior), np.log(found.likelihood)]
-        if is_tested:
-            return softmax(self.calibration.logits(context, logs), axis=1)
-        return softmax(self.calibration.logits(context, logs[:1]) + logs[1], axis=1)
+    def _posterior(self, context: Matrix, found: Evidence) -> Floats:
+        logs = [self.tilt.logits(context, [np.log(found.prior)]), np.log(found.likelihood)]
+        logits = sum(logs) if self.calibration is None else self.calibration.logits(context, logs)
+        return softmax(logits, axis=1)
 
 
 def _fit_localisation(data: GroupData) -> Softmax | None:
@@ -162,22 +174,26 @@ def _fit_localisation(data: GroupData) -> Softmax | None:
         return None
     logs = _centred_logs(floored(data.likelihood)[rows])
     targets = np.eye(logs.shape[1])[data.recorded.group[rows]]
-    sd, weights = np.r_[np.full(logs.shape[1], _MIXING_SD), 10], _weights(data, rows, targets)
-    model = fit_softmax(logs, sd, targets, weights, [logs], [1], _TEMPERATURE_SD)
+    sd, weights = np.r_[np.full(logs.shape[1], _LOCAL_MIXING_SD), 10], _weights(data, rows, targets)
+    model = fit_softmax(logs, sd, targets, weights, [logs], [1], _LOCAL_TEMPERATURE_SD)
     shares = weights @ softmax(model.logits(logs, [logs]), axis=1)
     return replace(model, intercept=model.intercept - np.log(shares))
 
 
-def _fit_calibration(
-    data: GroupData, context: Matrix, found: Evidence, evidence: Floats, rows: Ints, is_tested: bool
+def _refit(
+    data: GroupData,
+    rows: Ints,
+    context: Matrix,
+    evidence: Floats,
+    logits: list[Floats],
+    context_sd: float,
+    weight_sd: float,
 ) -> Softmax:
-    """Refit the context and the intercepts. Only known rows can also temper the likelihood."""
-    logs = [np.log(found.prior[rows]), np.log(found.likelihood[rows])][: 1 + is_tested]
-    sd = np.r_[np.full(context.shape[1], _CONTEXT_SD), _INTERCEPT_SD]
-    weights, targets = _weights(data, rows, evidence[rows]), evidence[rows]
-    return fit_softmax(
-        context[rows], sd, targets, weights, logs, [1] * len(logs), _TEMPERATURE_SD, marginal=True
-    )
+    """Fit the context, the intercepts and the weights of some logits to some rows' evidence."""
+    sd, targets = np.r_[np.full(context.shape[1], context_sd), _TILT_SD], evidence[rows]
+    weights, base = _weights(data, rows, targets), [part[rows] for part in logits]
+    means = [1.0] * len(base)
+    return fit_softmax(context[rows], sd, targets, weights, base, means, weight_sd, marginal=True)
 
 
 def _weights(data: GroupData, rows: Ints, targets: Floats) -> Floats:

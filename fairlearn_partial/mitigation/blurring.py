@@ -25,6 +25,8 @@ class Sample:
         What each other class adds.
     steps : ndarray of shape (n_means,)
         The most that any one row weighs in each mean.
+    variances : ndarray of shape (n_means,)
+        The largest sampling variance that each mean can have.
     """
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
@@ -37,14 +39,16 @@ class Sample:
         chance = (size * reach / reach.sum()).clip(max=1) if len(reach) > size else np.sign(reach)
         self.rows = np.flatnonzero(rng.random(len(problem.y)) < chance)
 
-        y, base, gains, steps = problem.y[self.rows], [], [], []
+        y, base, gains, steps, variances = problem.y[self.rows], [], [], [], []
         for shares, table in problem.terms():
             steps.append(abs(shares).max())
+            variances.append(shares @ shares / 4)
             shares = shares[self.rows] / chance[self.rows]
             shares /= shares.sum()
             base.append(shares @ table[y, 0])
             gains.append(shares * (table[:, 1:] - table[:, :1])[y].T)
         self.base, self.gains, self.steps = np.array(base), np.array(gains), np.array(steps)
+        self.variances = np.array(variances)
 
 
 class Blurred:

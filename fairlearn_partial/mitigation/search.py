@@ -5,7 +5,7 @@ real decisions on all rows, and moves the blurred bounds by the difference. Wher
 settle, it tries rules nearby at random, each at its best cut-off.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import nnls
@@ -20,6 +20,7 @@ _WIDE_BLUR, _BLUR = 0.15, 0.07  # in standard deviations of the margin
 _N_STEPS, _N_ROUNDS, _N_RESTORATIONS, _N_TRIALS = 30, 7, 16, 80
 _LONGEST_STEP = 0.2
 _PRICE_OF_EXCESS = 5.0
+_NEAR_MISS, _PRICE_OF_A_NEAR_MISS = 0.005, 0.02
 _FIRMNESS = 30.0  # of the limits on signs, beside those on rates
 _TOLERANCE = 3e-5
 _OUT_OF_REACH = 0.02  # the excess that no settling will remove
@@ -41,22 +42,26 @@ class Solution:
         Whether the decisions are within the bounds.
     excess : float
         How far they are beyond the bound that they miss most.
+    is_near_miss : bool
+        Whether it counts as met only because that excess is tiny, and below its sampling error.
     """
 
     coef: Floats
     means: Floats
     met: bool
     excess: float = 0
+    is_near_miss: bool = False
 
     @property
     def is_useful(self) -> bool:
         """Whether it meets the bounds, and is no constant."""
-        return self.met and bool(self.coef[:, :-1].any())
+        return self.met and not self.is_near_miss and bool(self.coef[:, :-1].any())
 
     @property
     def loss(self) -> float:
         """The cost, or far more if a bound is missed. Solutions are ranked by it."""
-        return self.means[0] + (not self.met) * (10 + _PRICE_OF_EXCESS * self.excess)
+        penalty = _PRICE_OF_A_NEAR_MISS * self.is_near_miss + 10 * (not self.met)
+        return self.means[0] + penalty + (penalty > 0) * _PRICE_OF_EXCESS * self.excess
 
 
 class Search:
@@ -70,6 +75,8 @@ class Search:
         self._blurred = Blurred(sample, scores, n_signed if n_margins == 1 else 0)
         # A small group's rate moves in steps of one row, and may step over the whole of a bound.
         self._one_row = (abs(problem.limits) * sample.steps).max(axis=1)
+        errors = np.sqrt(problem.limits**2 @ sample.variances)
+        self._negligible = np.minimum(errors, _NEAR_MISS)
         # How far inside each bound an attempt may aim, and still leave some room between them.
         inside = np.where(problem.bounds == 0, 0.02, 0.0015)
         self._inside = np.where(problem.limits.sum(axis=1) == 0, 0.8 * problem.bounds, inside)
@@ -125,9 +132,14 @@ class Search:
             found.append(self._restore(min(found, key=lambda solution: solution.loss), scale))
         if min(solution.loss for solution in found) > max(least, found[0].means[0]) + _WASTE:
             found += self._try_nearby(starts, scale)
-        if not any(solution.met for solution in found):
-            found = [self._judge(solution.coef, self._one_row) for solution in found]
-        return found
+        return found if any(solution.met for solution in found) else [*map(self._excuse, found)]
+
+    def _excuse(self, solution: Solution) -> Solution:
+        """Accept a rule that misses by one row or, as a last resort, by a negligible amount."""
+        if self._problem.is_met(solution.means, self._one_row):
+            return replace(solution, met=True)
+        is_near_miss = self._problem.is_met(solution.means, self._one_row + self._negligible)
+        return replace(solution, met=is_near_miss, is_near_miss=is_near_miss)
 
     def _restore(self, nearest: Solution, scale: float) -> Solution:
         """Take the shortest steps that would bring a rule's real decisions within the bounds.
@@ -196,11 +208,11 @@ class Search:
     def _merit(self, means: Floats, bounds: Floats, price: float = _PRICE_OF_EXCESS) -> float:
         return means[0] + price * (self._problem.limits @ means - bounds).max(initial=0)
 
-    def _judge(self, coef: Floats, slack: Floats | float = 0) -> Solution:
+    def _judge(self, coef: Floats) -> Solution:
         """Return a rule with the means of its real decisions."""
         means = self._problem.means(decide(coef[:, :-1] @ self._scores + coef[:, -1:]))
         excess = self._problem.excess(means).max(initial=0)
-        return Solution(coef, means, self._problem.is_met(means, slack), excess)
+        return Solution(coef, means, self._problem.is_met(means), excess)
 
 
 def _damped_step(
