@@ -3,6 +3,8 @@
 Contributions have the shape (n_rows, n_columns, n_margins).
 """
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,10 @@ from scipy import sparse
 from fairlearn_partial._estimator_utils import is_linear
 from fairlearn_partial._lazy import import_extra
 from fairlearn_partial._matrices import dense
-from fairlearn_partial._tables import as_frame, column_labels, count_rows, is_table
+from fairlearn_partial._tables import as_frame, column_labels, take_rows
 from fairlearn_partial._types import Floats
+from fairlearn_partial.mitigation.effects import MAX_COLUMNS
+from fairlearn_partial.mitigation.histograms import splits_categories, tree_shap
 from fairlearn_partial.mitigation.scores import Scorer
 
 _N_ORDERS = 8  # each is also taken in reverse
@@ -21,21 +25,31 @@ _UNSATURATED = 10  # log odds that survive a round trip through a 32-bit probabi
 
 
 def contributions(scorer: Scorer, X: Any, mean: Floats | None, background: Any) -> Floats:
-    """Return exact contributions where they add up to the scores, and otherwise sampled ones."""
+    """Return exact contributions for the rows where they add up, and otherwise sampled ones.
+
+    No row's contributions depend on the other rows of X.
+    """
     scores = scorer(X).T
+    values, is_exact = np.zeros((*np.shape(X), scores.shape[1])), np.zeros(len(scores), dtype=bool)
     exact = _of_linear(scorer.model, X, mean) or _of_trees(scorer, X)
-    if exact is not None and exact[0].shape[2] == scores.shape[1]:
+    if exact is not None and exact[0].shape == values.shape:
         values, base = exact
-        is_close = np.isclose(values.sum(axis=1) + base, scores, 1e-3, 1e-3)
-        if is_close[abs(scores) < _UNSATURATED].all():
-            return values
-    if not is_table(X):
-        raise ValueError("explain needs X as a table, or a Pipeline that makes one of it.")
+        total = values.sum(axis=1) + base
+        is_saturated = np.minimum(abs(scores), abs(total)) >= _UNSATURATED
+        is_exact = (np.isclose(total, scores, 1e-3, 1e-3) | is_saturated).all(axis=1)
+    if is_exact.all():
+        return values
+    if background is None and mean is None:
+        raise ValueError(
+            "This learner is explained by comparing each row with others, and a fitted model keeps "
+            "no rows. Pass some as background, such as a sample of the training rows, and pass "
+            "the same ones on every call."
+        )
     if background is None and mean is not None:
-        background = mean[None] * (not sparse.issparse(X))
-    if background is None and count_rows(X) < 2:
-        raise ValueError("One row has nothing to be compared with. Pass some rows as background.")
-    return _by_sampling(scorer, X, X if background is None else background)
+        background = mean[None] * (not sparse.issparse(X) or len(mean) <= MAX_COLUMNS)
+    rows = np.flatnonzero(~is_exact)
+    values[rows] = by_sampling(scorer, take_rows(X, rows), background)
+    return values
 
 
 def _of_linear(model: Any, X: Any, mean: Floats | None) -> tuple[Floats, Floats] | None:
@@ -51,14 +65,12 @@ def _of_trees(scorer: Scorer, X: Any) -> tuple[Floats, Floats] | None:
 
     A forest's are in probabilities. Each class's are scaled to the change in its logarithm.
     """
-    shap = import_extra("shap")
     try:
-        explainer = shap.TreeExplainer(scorer.model)
-        X = as_frame(X, "X") if column_labels(X) else dense(X, None)
-        values = np.atleast_3d(explainer.shap_values(X, check_additivity=False))
-    except (ValueError, NotImplementedError):
+        values, base = (tree_shap if splits_categories(scorer.model) else _ask_shap)(
+            scorer.model, X
+        )
+    except (AttributeError, NotImplementedError, ValueError):
         return None
-    base = np.atleast_1d(explainer.expected_value).astype(float)
     total = values.sum(axis=1) + base
     if len(base) > 1 and np.allclose(total.sum(axis=1), 1):
         start, end = (np.log(np.maximum(p, scorer.floor)) for p in (base, total))
@@ -68,7 +80,22 @@ def _of_trees(scorer: Scorer, X: Any) -> tuple[Floats, Floats] | None:
     return _as_margins(values), _as_margins(base)
 
 
-def _by_sampling(scorer: Scorer, X: Any, background: Any) -> Floats:
+def _ask_shap(model: Any, X: Any) -> tuple[Floats, Floats]:
+    """Ask shap about X in the form that the model gets: an absent entry need not mean zero."""
+    explainer, values = import_extra("shap").TreeExplainer(model), None
+    # from_call leaves out a notice about the shapes that older releases of shap gave.
+    ask = partial(explainer.shap_values, check_additivity=False, from_call=True)
+    if sparse.issparse(X):
+        with suppress(AttributeError, TypeError):  # Those that shap reads itself take it for zero.
+            values = dense(ask(sparse.csr_matrix(X)))
+    if values is None:
+        values = ask(as_frame(X, "X") if column_labels(X) else dense(X, None))
+    return np.atleast_3d(values).astype(float), np.atleast_1d(explainer.expected_value).astype(
+        float
+    )
+
+
+def by_sampling(scorer: Scorer, X: Any, background: Any) -> Floats:
     """Average each column's effect, as it replaces a background row's in some random orders.
 
     shap's own permutation explainer would use numpy's global seed, and takes numbers only.
@@ -78,6 +105,9 @@ def _by_sampling(scorer: Scorer, X: Any, background: Any) -> Floats:
         as_frame(dense(t, None) if sparse.issparse(t) else t, "X") for t in (X, background)
     )
     table = pd.concat([rows, others.set_axis(rows.columns, axis=1)], ignore_index=True)
+    for j, dtype in enumerate(rows.dtypes):
+        if isinstance(dtype, pd.CategoricalDtype) and table.dtypes.iloc[j] != dtype:
+            table.isetitem(j, table.iloc[:, j].astype("category").array)
 
     def score(mixed: pd.DataFrame) -> Floats:
         if column_labels(X):
@@ -88,11 +118,12 @@ def _by_sampling(scorer: Scorer, X: Any, background: Any) -> Floats:
     values = np.zeros((n_rows, n_columns, len(scorer(X))))
     for other in n_rows + rng.integers(len(others), size=_N_ORDERS):
         start = table.take([other] * n_rows).reset_index(drop=True)
-        differs = np.flatnonzero(start.astype(object).ne(table[:n_rows].astype(object)).any())
-        for order in (forwards := rng.permutation(differs)), forwards[::-1]:
+        differs = start.astype(object).ne(table[:n_rows].astype(object)).any().to_numpy()
+        forwards = rng.permutation(n_columns)
+        for order in forwards, forwards[::-1]:
             mixed = start.copy()
             before = score(mixed)
-            for j in order.tolist():
+            for j in order[differs[order]].tolist():
                 mixed.isetitem(j, table.iloc[:n_rows, j].array)
                 values[:, j] += (after := score(mixed)) - before
                 before = after

@@ -12,6 +12,7 @@ from fairlearn_partial._types import Floats
 from fairlearn_partial.mitigation.blending import Guide, Part
 from fairlearn_partial.mitigation.directions import Directions
 from fairlearn_partial.mitigation.effects import Probe
+from fairlearn_partial.mitigation.orders import Order, with_orders
 from fairlearn_partial.mitigation.rule import Correction, Rule
 
 _PROBED_PAIRS = 128
@@ -24,7 +25,8 @@ class Correcting:
     ----------
     table : object or None
         The columns that move the fit's scores, or None if there are none. They are those of X, or
-        of what a Pipeline makes of an X that is no table.
+        of what a Pipeline makes of an X that is no table. Categories in whose order the fit is
+        monotone have become numbers.
     """
 
     def __init__(self, plain: Part, X: Any, rng: np.random.Generator) -> None:
@@ -39,8 +41,13 @@ class Correcting:
         is_named = 0 < len(labels) == len(set(labels))
         self._labels = [labels[j] for j in self._columns] if is_named else None
         # More than two classes have no order in which an effect could be monotone.
-        self._slope_limits = probe.slope_limits(changes[0])[:, moves] if len(changes) == 1 else None
-        self.table = take_columns(X, self._columns) if moves.any() else None
+        self._slope_limits, self._orders, self.table = None, dict[int, Order](), None
+        if len(changes) == 1:
+            orders = probe.adopt_orders(changes[0], split_steps(scorer.model)[0])
+            self._orders = {self._columns.tolist().index(j): order for j, order in orders.items()}
+            self._slope_limits = probe.slope_limits(changes[0])[:, moves]
+        if moves.any():
+            self.table = with_orders(X, take_columns(X, self._columns), self._orders)
 
     def is_limited(self, directions: Directions) -> bool:
         """Return whether some slope of the directions could reverse a monotone effect."""
@@ -87,7 +94,8 @@ class Correcting:
 
     def _of_X(self, correction: Correction) -> Correction:
         """Return a function of `table` as a function of X."""
-        return replace(correction, steps=self._steps, columns=self._columns, labels=self._labels)
+        read: dict[str, Any] = {"columns": self._columns, "labels": self._labels}
+        return replace(correction, steps=self._steps, orders=self._orders, **read)
 
 
 def _nearest_in_box(gram: Floats, wanted: Floats, bounds: Floats) -> Floats:

@@ -21,6 +21,7 @@ from fairlearn_partial._tables import (
     take_rows,
 )
 from fairlearn_partial._types import Floats, Mask
+from fairlearn_partial.mitigation.orders import Order, possible_steps
 
 MAX_COLUMNS = 1_000
 _POOL_ROWS = 3_000
@@ -77,6 +78,22 @@ class Probe:
             changes[:, batch] = after.reshape(len(before), -1, n_pairs) - before[:, None]
         return np.where(abs(changes) > _ROUNDING * abs(before).max(), changes, 0)
 
+    def adopt_orders(self, changes: Floats, steps: list[Any]) -> dict[int, Order]:
+        """Find the categories in whose order a score is monotone, and measure their `steps` in it.
+
+        The keys are positions in X. `steps` are those of the Pipeline that gives the score.
+        """
+        orders, rows = {}, take_rows(self._pool, self._rows)
+        for i in np.flatnonzero(np.isnan(self.spreads) & changes.any(axis=1)):
+            j = int(self.columns[i])
+            copies = mix_rows(self._pool, self._rows, self._donors[i], np.full(len(self._rows), j))
+            for order, step in possible_steps(rows, copies, j, steps):
+                signs = np.sign(np.nan_to_num(changes[i] * step))
+                if signs.any() and signs.min() * signs.max() >= 0:
+                    orders[j], self.steps[i] = order, step
+                    break
+        return orders
+
     def slope_limits(self, changes: Floats) -> Floats:
         """Return the lowest and highest slope that each column can be given on top of a score.
 
@@ -86,7 +103,7 @@ class Probe:
         limits = np.tile([[-np.inf], [np.inf]], len(self.columns))
         for j, (change, step) in enumerate(zip(changes, self.steps, strict=True)):
             change, step = change[np.isfinite(step)], step[np.isfinite(step)]
-            if not len(step):
+            if not step.any():
                 continue
             slope = change @ step / (step @ step)
             is_straight = abs(change - slope * step).max() <= 1e-3 * abs(change).max()

@@ -11,9 +11,10 @@ from scipy import sparse
 from fairlearn_partial._estimator_utils import split_steps, transform
 from fairlearn_partial._lazy import import_extra
 from fairlearn_partial._matrices import dense, one_hot
-from fairlearn_partial._tables import as_frame, column_labels, is_table
+from fairlearn_partial._tables import as_frame, is_table
 from fairlearn_partial._types import Floats
-from fairlearn_partial.mitigation.contributions import contributions
+from fairlearn_partial.mitigation.contributions import by_sampling, contributions
+from fairlearn_partial.mitigation.naming import output_names, own_names, source
 from fairlearn_partial.mitigation.rule import Rule
 
 
@@ -40,9 +41,9 @@ def _mean(table: Any) -> Floats | None:
 
 def explain(rule: Rule, X: Any, means: list[Floats | None] | None, background: Any) -> Any:
     """Return a `shap.Explanation` of a rule's margins."""
-    shap, own = import_extra("shap"), _names([], X) if is_table(X) else []
+    shap, own = import_extra("shap"), own_names(X)
     names, parts = zip(*_terms(rule, X, means, background), strict=True)
-    sources = [_source(name, own) for of_term in names for name in of_term]
+    sources = [source(name, own) for of_term in names for name in of_term]
     own = own if set(own) & set(sources) else []
     codes, features = pd.factorize(np.array([*own, *sources], dtype=object))
     by_feature = one_hot(codes[len(own) :], len(features))
@@ -65,43 +66,30 @@ def _terms(
     for i, (scorer, weight) in enumerate(zip(rule.scorers, rule.weights, strict=True)):
         steps, last = split_steps(scorer.model)
         inputs, mean = transform(steps, X), None if means is None else means[i]
-        others = None if background is None else transform(steps, background)
-        mean = mean if others is None else _mean(others)
-        values = contributions(replace(scorer, model=last), inputs, mean, others)
-        yield _names(steps, X, values.shape[1]), values @ weight.T
+        if not is_table(inputs) and not is_table(X):
+            raise ValueError("explain needs X as a table, or a Pipeline that makes one of it.")
+        names = output_names(steps, X, np.shape(inputs)[1]) if is_table(inputs) else None
+        if names is not None:
+            others = None if background is None else transform(steps, background)
+            mean = mean if others is None else _mean(others)
+            values = contributions(replace(scorer, model=last), inputs, mean, others)
+        elif background is not None:
+            names, values = own_names(X), by_sampling(scorer, X, background)
+        else:
+            raise ValueError(
+                "A transformer in the Pipeline does not name its outputs, so they cannot be traced "
+                "to the columns of X. Give it get_feature_names_out, as FunctionTransformer(..., "
+                "feature_names_out='one-to-one') does, or pass some rows of X as background."
+            )
+        yield names, values @ weight.T
     if (correction := rule.correction) is not None:
         table = transform(correction.steps, X)
-        names = np.array(_names(correction.steps, X, np.shape(table)[1]), dtype=object)
+        labels = np.array(output_names(correction.steps, X, np.shape(table)[1]), dtype=object)
         if (columns := correction.positions(table)) is not None:
-            names = names[columns]
+            labels = labels[columns]
         encoded = dense(correction.encode(X))
-        if means is not None and means[-1] is not None:
+        if background is not None:
+            encoded = encoded - dense(correction.encode(background)).mean(axis=0)
+        elif means is not None and means[-1] is not None:
             encoded = encoded - means[-1]
-        yield names[correction.encoder.sources()].tolist(), encoded[:, :, None] * correction.coef
-
-
-def _names(steps: list[Any], X: Any, n_columns: int | None = None) -> list[str]:
-    """Return the names of the columns that some transformers make of X."""
-    if not steps:
-        return [*map(str, column_labels(X))] or [f"x{j}" for j in range(np.shape(X)[1])]
-    names: Any = None
-    try:
-        for step in steps:
-            names = step.get_feature_names_out(names)
-    except (AttributeError, ValueError):
-        return [f"input {j} of the last step" for j in range(n_columns or 0)]
-    return [*map(str, names)]
-
-
-def _source(name: str, columns: list[str]) -> str:
-    """Return the column that a transformer's output is named after, or else its own name.
-
-    scikit-learn names the outputs for a column "city" as in "onehot__city_Paris".
-    """
-    for start in range(name.count("__") + 1):
-        stem = name.split("__", start)[-1].removeprefix("missingindicator_")
-        while stem and stem not in columns:
-            stem = stem.rpartition("_")[0]
-        if stem:
-            return stem
-    return name
+        yield labels[correction.encoder.sources()].tolist(), encoded[:, :, None] * correction.coef

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 from fairlearn_partial._encoding import FeatureEncoder
-from fairlearn_partial._estimator_utils import seeded_clone, split_steps
+from fairlearn_partial._estimator_utils import seeded_clone
 from fairlearn_partial._parameters import draw_seed
 from fairlearn_partial._split import hold_out
 from fairlearn_partial._tables import take_rows
@@ -21,20 +21,24 @@ from fairlearn_partial.mitigation.task import Task
 
 _MIN_ROWS = 100
 _STANDARD_ERRORS = 3
+_NEARER = 3  # times, in squared distance
 _TOLERATED_OPTIMISM = 0.2  # as a share of the model's lead over a constant
 
 
 def check_unseen(scorer: Scorer, scores: Floats, task: Task, rng: np.random.Generator) -> None:
     """Refuse rows on which a model's scores are better than they will be on new rows."""
     y = task.y
-    if len(y) < _MIN_ROWS or not _is_suspect(scorer, scores, y):
+    if len(y) < _MIN_ROWS:
         return
     rows, held_out = hold_out(np.arange(len(y)), y, task.units, 0.2, rng)
     if len(np.unique(y[rows])) < len(task.classes) or not len(held_out):
         return
-    if _matches_only_where_fitted(
-        scores, _imitate(scorer, task, rows, draw_seed(rng)), y, held_out
-    ):
+    seed = draw_seed(rng)
+    try:
+        is_seen = _is_like_a_copy(scorer, scores, task, held_out, seed)
+    except Exception:  # The user's fit may have needed more than X and y.
+        is_seen = _is_like_a_forest(scorer, scores, task, held_out, seed)
+    if is_seen:
         raise ValueError(
             "The frozen estimator seems to have been trained on these rows, so a gap met here "
             "would not hold on new ones. Pass rows that it has not seen, or pass it unfrozen. If "
@@ -42,39 +46,51 @@ def check_unseen(scorer: Scorer, scores: Floats, task: Task, rng: np.random.Gene
         )
 
 
-def _is_suspect(scorer: Scorer, scores: Floats, y: Ints) -> bool:
-    """Return whether a model does better than it expects, as most do on their training rows.
+def _is_like_a_copy(scorer: Scorer, scores: Floats, task: Task, held_out: Ints, seed: int) -> bool:
+    """Return whether a model beats a copy on rows that this has not seen, and matches one that has.
 
-    Some expect just what they find there: those that count rows, such as a tree, and so have few
-    distinct scores, and the last step of a Pipeline.
+    A model may be calibrated on its own training rows, so its scores alone cannot clear it. One
+    that is ahead because it had more rows is far from both copies.
     """
-    if split_steps(scorer.model)[0] or 4 * len(np.unique(scores[0])) < len(y):
-        return True
-    return _is_positive(doubt(scores) - squared_errors(scores, y))
 
-
-def _imitate(scorer: Scorer, task: Task, rows: Ints, seed: int) -> Floats:
-    """Return the scores of a copy of a model that is fitted to some rows, or else of a forest."""
-    try:
-        copy = seeded_clone(scorer.model, seed)
+    def copy_without(left_out: Ints) -> Floats:
+        rows, copy = np.delete(np.arange(len(task.y)), left_out), seeded_clone(scorer.model, seed)
         copy.fit(take_rows(task.X, rows), task.classes[task.y[rows]])
         return Scorer(copy, scorer.response).adapt(task.X)[1]
-    except Exception:  # The user's fit may have needed more than X and y.
-        features = FeatureEncoder().fit_transform(guide_features(scorer.model, task.X))
-        forest = RandomForestClassifier(50, min_samples_leaf=3, random_state=seed)
-        return Scorer(forest.fit(features[rows], task.y[rows]), "probabilities").adapt(features)[1]
+
+    if not _is_far_ahead(scores, unseen := copy_without(held_out), task.y, held_out):
+        return False
+    far, near = (_distance(scores, s)[held_out] for s in (unseen, copy_without(held_out[:0])))
+    return _is_positive(far - near) and far.mean() > _NEARER * near.mean()
 
 
-def _matches_only_where_fitted(scores: Floats, of_copy: Floats, y: Ints, held_out: Ints) -> bool:
-    """Return whether a model is closest to a copy on the copy's rows, and far ahead on others."""
-    distance = ((to_proba(scores) - to_proba(of_copy)) ** 2).sum(axis=0)
+def _is_like_a_forest(
+    scorer: Scorer, scores: Floats, task: Task, held_out: Ints, seed: int
+) -> bool:
+    """Return whether a model beats a forest on the rows held out, and is nearer on the rest.
+
+    That is weaker evidence, so the model must also do better than it expects.
+    """
+    if not _is_positive(doubt(scores) - squared_errors(scores, task.y)):
+        return False
+    rows = np.delete(np.arange(len(task.y)), held_out)
+    features = FeatureEncoder().fit_transform(guide_features(scorer.model, task.X))
+    forest = RandomForestClassifier(50, min_samples_leaf=3, random_state=seed)
+    other = Scorer(forest.fit(features[rows], task.y[rows]), "probabilities").adapt(features)[1]
+    distance = _distance(scores, other)
+    is_nearer = _is_positive(distance[held_out] - distance[rows].mean())
+    return is_nearer and _is_far_ahead(scores, other, task.y, held_out)
+
+
+def _is_far_ahead(scores: Floats, other: Floats, y: Ints, held_out: Ints) -> bool:
     errors = squared_errors(scores, y)
-    lead = (squared_errors(of_copy, y) - errors)[held_out]
-    return (
-        _is_positive(distance[held_out] - np.delete(distance, held_out).mean())
-        and _is_positive(lead)
-        and lead.mean() > _TOLERATED_OPTIMISM * (constant_error(y) - errors.mean())
-    )
+    lead = (squared_errors(other, y) - errors)[held_out]
+    tolerated = _TOLERATED_OPTIMISM * (constant_error(y) - errors.mean())
+    return _is_positive(lead) and lead.mean() > tolerated
+
+
+def _distance(scores: Floats, other: Floats) -> Floats:
+    return ((to_proba(scores) - to_proba(other)) ** 2).sum(axis=0)
 
 
 def _is_positive(values: Floats) -> bool:

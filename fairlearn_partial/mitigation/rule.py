@@ -1,7 +1,7 @@
 """What a fitted FairClassifier computes: a weighted sum of its learners' scores."""
 
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from fairlearn_partial._encoding import FeatureEncoder
 from fairlearn_partial._estimator_utils import deciders, is_linear, transform
 from fairlearn_partial._tables import column_labels, count_rows, take_columns, take_rows
 from fairlearn_partial._types import Floats, Ints, Matrix
+from fairlearn_partial.mitigation.orders import Order, with_orders
 from fairlearn_partial.mitigation.scores import Scorer
 
 _BATCH_ROWS = 10_000
@@ -32,6 +33,8 @@ class Correction:
         Encodes those columns.
     coef : ndarray of shape (n_encoded, n_functions)
         The slopes.
+    orders : dict of int to Order
+        The categories among those columns that are read as numbers.
     """
 
     steps: list[Any]
@@ -39,6 +42,7 @@ class Correction:
     labels: list[Any] | None
     encoder: FeatureEncoder
     coef: Floats
+    orders: dict[int, Order] = field(default_factory=dict)
 
     def positions(self, table: Any) -> Ints | None:
         """Return `columns` as they stand in a table."""
@@ -50,7 +54,8 @@ class Correction:
     def encode(self, X: Any) -> Matrix:
         """Return the encoded features."""
         table = transform(self.steps, X)
-        return self.encoder.transform(take_columns(table, self.positions(table)))
+        read = take_columns(table, self.positions(table))
+        return self.encoder.transform(with_orders(table, read, self.orders))
 
     def __call__(self, X: Any) -> Floats:
         """Return the functions' values, of shape (n_functions, n_rows)."""
