@@ -35,6 +35,13 @@ class Terms:
 
 
 @dataclass(frozen=True)
+class Ranking(Terms):
+    """The terms of an AUC, which is no mean: `values` are scores that should rank by the label."""
+
+    positive: Mask
+
+
+@dataclass(frozen=True)
 class Statistic:
     """A classifier's statistic, as the conditional probability P(`event` | `given`).
 

@@ -18,6 +18,7 @@ import numpy as np
 from fairlearn_partial._clusters import cluster_sums, count_draws
 from fairlearn_partial._matrices import batches, one_hot
 from fairlearn_partial._types import Floats, Ints, Mask
+from fairlearn_partial.inference.influence import Influence
 
 _TINY = 1e-100
 _PSEUDO_ROWS = 4
@@ -71,6 +72,19 @@ class AIPW:
         else:
             shares = np.sqrt(odds * (1 + odds)) * residual
         return self.weights[rows, None] * deviations * shares
+
+    def linearise(self, rows: Ints, slopes: Floats, unseen: Floats) -> Influence:
+        """Return the influence of these `rows` of a table, which have these `slopes` by w m."""
+        return Influence(
+            rows,
+            self.influence(slopes, slice(None)),
+            self.weights[:, None] * slopes,
+            self.proba,
+            np.where(self.known, 0, np.sqrt(1 + self._odds)),
+            self.clusters,
+            self.population,
+            unseen * self.population,
+        )
 
     def covariance(self, values: Floats, theta: Floats) -> tuple[Floats, Floats]:
         """Return the covariance of the sums of psi, and each group's sum of w (v - theta)^2 m.

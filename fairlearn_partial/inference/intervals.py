@@ -9,6 +9,7 @@ from scipy.special import ndtri, stdtrit
 
 from fairlearn_partial._statistics import compared_pairs, gap
 from fairlearn_partial._types import Floats, Ints, Mask
+from fairlearn_partial.inference.influence import Influence
 
 _NO_RATIO = "a ratio needs a positive denominator and no negative mean"
 _ONE_GROUP = "there is only one group"
@@ -84,6 +85,8 @@ class GroupEstimates:
         reach outwards from these.
     method : str
         As in `Estimate`.
+    influence : Influence or None
+        Each row's influence on the rates, if it was asked for and the method has one.
     """
 
     groups: list[Hashable]
@@ -97,6 +100,7 @@ class GroupEstimates:
     reasons: list[str]
     ends: Floats | None = None
     method: str = ""
+    influence: Influence | None = None
 
     @classmethod
     def blank(cls, groups: list[Hashable], n_known: Ints, n_unknown: int) -> "GroupEstimates":
@@ -111,6 +115,23 @@ class GroupEstimates:
     def with_reason(self, reason: str) -> "GroupEstimates":
         """Return the same estimates with one reason for all groups."""
         return replace(self, reasons=[reason] * len(self.groups))
+
+    def with_covariance(
+        self, covariance: Floats, proportions: Floats | None = None
+    ) -> "GroupEstimates":
+        """Return the same rates with these errors. Groups that have a reason get no interval.
+
+        Wilson's interval is used if `proportions` gives the rates, kept off 0 and 1.
+        """
+        variance = covariance.diagonal() + 1e-100
+        size = np.ones(len(variance)) if proportions is None else proportions * (1 - proportions)
+        size = size if proportions is None else size / variance
+        return replace(
+            self,
+            n_effective=np.where([not reason for reason in self.reasons], size, np.nan),
+            row_variance=variance if proportions is None else None,
+            correlation=(covariance / np.sqrt(variance) / np.sqrt(variance)[:, None]).clip(-1, 1),
+        )
 
     @property
     def span(self) -> Floats:
@@ -179,6 +200,7 @@ class GroupEstimates:
             n_known=self.n_known[at],
             reasons=[self.reasons[k] for k in at],
             ends=None if self.ends is None else self.ends[:, at],
+            influence=None,
         )
 
     def without(self, groups: Mask, reason: str) -> "GroupEstimates":

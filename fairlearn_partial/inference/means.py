@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 
 from fairlearn_partial._clusters import cluster_sums
-from fairlearn_partial._statistics import Terms, group_means
+from fairlearn_partial._statistics import Ranking, Terms, group_means
 from fairlearn_partial._types import Floats, Ints, Mask
 from fairlearn_partial.groups.diagnostics import lacks_positivity
 from fairlearn_partial.groups.sensitive import SensitiveFeatures
 from fairlearn_partial.inference import ranges
 from fairlearn_partial.inference.aipw import AIPW
+from fairlearn_partial.inference.auc import auc
+from fairlearn_partial.inference.influence import JointCovariance
 from fairlearn_partial.inference.intervals import GroupEstimates
 from fairlearn_partial.inference.proxy import is_informative, linear_shares
 
 UNVALIDATED = "no known row checks the probabilities"
+NO_AUC = "an AUC has neither a range nor bounds, and needs known rows that speak for the others"
 _NO_POSITIVITY = "rows with some label and decision never have their group on record"
 
 
@@ -103,9 +106,8 @@ class GroupMeanEstimator:
     def pooled(self) -> "GroupMeanEstimator":
         """Return the estimator for one known group that holds everybody."""
         ones = np.ones((len(self.known), 1))
-        return GroupMeanEstimator(
-            ["all"], ones, ones, ones > 0, ones[:, 0] > 0, ones[:, 0], self.weights, self.clusters
-        )
+        rows = ones, ones, ones > 0, ones[:, 0] > 0, ones[:, 0], self.weights, self.clusters
+        return GroupMeanEstimator(["all"], *rows, population=self.population)
 
     def with_declared(self, declared: SensitiveFeatures | None) -> "GroupMeanEstimator":
         """Add groups that unknown rows may be in, but are given no share of."""
@@ -127,10 +129,13 @@ class GroupMeanEstimator:
             return rows @ self.proba
         return cluster_sums(self.proba[rows], self.clusters[rows]).clip(max=1).sum(axis=0)
 
-    def estimate(self, terms: Terms, cells: Ints, method: str | None = None) -> GroupEstimates:
+    def estimate(
+        self, terms: Terms, cells: Ints, method: str | None = None, *, influence: bool = False
+    ) -> GroupEstimates:
         """Return a statistic's rate in each group, by one of the `methods`.
 
-        `cells` numbers the combinations of label and decision.
+        `cells` numbers the combinations of label and decision. With `influence`, doubly robust
+        rates keep their influence values, which `Paired` needs.
         """
         rows, method = terms.counted & (self.weights > 0), method or self.methods[0]
         part, values = self if rows.all() else self.take(rows), terms.values[rows]
@@ -139,6 +144,8 @@ class GroupMeanEstimator:
         blank = replace(blank, method="observed" if self.known.all() else method)
         if not rows.any():
             return blank.with_reason("no row counts")
+        if isinstance(terms, Ranking) and method != "doubly_robust":
+            return blank.with_reason(NO_AUC)
         if method == "range" and self.likelihood is not None:
             return ranges.from_likelihood(part, Terms(values, rows[rows]), cells[rows], blank)
         if method == "range":
@@ -160,12 +167,23 @@ class GroupMeanEstimator:
             cells,
             self.population,
         )
-        return part._estimate_aipw(aipw, values, blank, terms.is_proportion)
+        if isinstance(terms, Ranking):
+            return part._estimate_auc(aipw, terms, np.flatnonzero(rows), blank)
+        positions = np.flatnonzero(rows) if influence else None
+        return part._estimate_aipw(aipw, values, blank, terms.is_proportion, positions)
 
     def _estimate_aipw(
-        self, aipw: AIPW, values: Floats, blank: GroupEstimates, is_proportion: bool
+        self,
+        aipw: AIPW,
+        values: Floats,
+        blank: GroupEstimates,
+        is_proportion: bool,
+        positions: Ints | None,
     ) -> GroupEstimates:
-        """Return the AIPW rates, with their variances as effective numbers of rows."""
+        """Return the AIPW rates, with their variances as effective numbers of rows.
+
+        Given the `positions` of these rows in their table, the influence values are kept.
+        """
         shares, n_known = aipw.shares(), self._n_independent()
         value = group_means(values, self.weights, shares).clip(values.min(), values.max())
         mass, theta = self.weights @ shares, np.nan_to_num(value)
@@ -188,6 +206,10 @@ class GroupMeanEstimator:
                 f"one known {unit} of {group!r} shows no spread" if n == 1 else reason
                 for group, n, reason in zip(self.groups, n_known, reasons, strict=True)
             ]
+        if positions is not None:
+            size = np.sqrt(mass.clip(0) * (self.weights @ self.proba)) + 1e-50
+            slopes, unseen = (values[:, None] - theta) / size, is_proportion * self._half_row()
+            blank = replace(blank, influence=aipw.linearise(positions, slopes, unseen))
         return replace(
             blank,
             value=np.where(n_known > 0, value, np.nan),
@@ -196,6 +218,42 @@ class GroupMeanEstimator:
             df=np.maximum(df, 1),
             correlation=(covariance / sd / sd[:, None]).clip(-1, 1),
             reasons=reasons,
+        )
+
+    def _estimate_auc(
+        self, aipw: AIPW, terms: Ranking, positions: Ints, blank: GroupEstimates
+    ) -> GroupEstimates:
+        """Return the AUC with AIPW's shares, for these `positions` among the rows of `terms`.
+
+        The rows' effects are taken with the probabilities, since negative shares make them erratic.
+        """
+        ranks = np.unique(terms.values[positions], return_inverse=True)[1]
+        positive, weights = terms.positive[positions], self.weights[:, None]
+        value, slopes = auc(ranks, positive, weights * self.proba)
+        if not self.known.all():
+            value = auc(ranks, positive, weights * aipw.shares())[0].clip(0, 1)
+        n_rarer = np.minimum(*(self.count(self.known & (positive == y)) for y in (0, 1)))
+        reasons = [
+            reason or f"the known rows of {group!r} have one label only" * bool(n == 0)
+            for group, n, reason in zip(self.groups, n_rarer, blank.reasons, strict=True)
+        ]
+        size = np.minimum(*((positive == y) @ self.proba for y in (0, 1)))
+        influence = aipw.linearise(positions, slopes * (n_rarer > 0), 0.5 / (size + 1) ** 2)
+        df = np.inf if self.clusters is None else self._n_independent() - 1
+        rates = replace(
+            blank,
+            value=np.where(n_rarer > 0, value, np.nan),
+            df=np.maximum(df, np.ones(len(value))),
+            reasons=reasons,
+            influence=influence,
+        )
+        covariance = JointCovariance.of([influence]).matrix() + np.diag(influence.unseen)
+        return rates.with_covariance(covariance, (value * size + 0.5) / (size + 1))
+
+    def _half_row(self) -> Floats:
+        """Return the variance that half a row adds to a proportion in each group."""
+        return (
+            0.5 * (self.weights**2 @ self.proba / ((self.weights @ self.proba) ** 2 + 1e-100)) ** 2
         )
 
     def _n_independent(self) -> Floats:

@@ -1,24 +1,36 @@
-"""The search for a less discriminatory model: accuracy against the gap, on held-out rows."""
+"""The search for a less discriminatory model: a score against the disparity, on held-out rows."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.frozen import FrozenEstimator
 
 from fairlearn_partial._format import Versioned
-from fairlearn_partial._parameters import check_count, check_number
-from fairlearn_partial._plotting import axes
-from fairlearn_partial._types import Ints
-from fairlearn_partial.inference.intervals import Estimate
+from fairlearn_partial._parameters import check_choice, check_count, check_number
+from fairlearn_partial._types import Floats
 from fairlearn_partial.mitigation.assessment import Assessor
+from fairlearn_partial.mitigation.blending import Answer
 from fairlearn_partial.mitigation.classifier import FairClassifier
+from fairlearn_partial.mitigation.dropping import Dropped, read_dropped
+from fairlearn_partial.mitigation.frontier_plot import plot_frontier
+from fairlearn_partial.mitigation.held_out import (
+    LOSSES,
+    HeldOut,
+    check_scoring,
+    measure_classifier,
+    read_scoring,
+)
+from fairlearn_partial.mitigation.scores import decide
 from fairlearn_partial.mitigation.settings import read_goal, read_task
+from fairlearn_partial.mitigation.solver import Solver
 from fairlearn_partial.mitigation.training import train
 
 _TIGHTEST_GAP = 0.005
+_N_FOLDS = 3
 _CUTOFF_RATES = np.r_[0.01, 0.025, np.linspace(0.05, 0.95, 19), 0.975, 0.99]
 
 
@@ -29,13 +41,25 @@ class Frontier(Versioned):
     Attributes
     ----------
     table : DataFrame
-        A row for each model, the strictest first: the `max_gap` asked of it, then its held-out
-        `accuracy` and `gap`, each with the ends of its interval, and its `selection_rate`, which
-        is NaN with no plain or named positive class. Where errors differ in cost, also its `cost`.
+        A row for each model, the strictest first. `max_gap` is the bound that it was trained to,
+        and `min_ratio` the ratio that it reached in training. The rest is from the held-out rows:
+        `gap`, `ratio`, `accuracy`, `bad_rate` among the selected, any `cost` and any other score.
+        Each has its `_low` and `_high`, and its `_change` from the plain model with `_change_low`
+        and `_change_high`. `selection_rate` and `ratio` are NaN with no plain or named positive
+        class.
     cutoffs : DataFrame
-        The same figures for the plain learner at a range of cut-offs. Empty with several classes.
+        The same figures, without changes, for the plain learner at a range of cut-offs. Empty with
+        several classes.
     models : list of FairClassifier
         The fitted model of each row of `table`.
+    baselines : DataFrame
+        The figures of the "plain" model, then those of the learner "without" each dropped feature.
+    scoring : str or None
+        The column that `best` and `plot` go by. None stands for any `cost`, or else `accuracy`.
+    selection_rate : float or None
+        The share of rows that every model selects.
+    metrics : tuple of str
+        The rates that the gap and the ratio compare.
 
     Examples
     --------
@@ -44,7 +68,7 @@ class Frontier(Versioned):
     >>> data = fp.datasets.make_grouped(2000, random_state=0)
     >>> groups = data.sensitive_features
     >>> model = LogisticRegression()
-    >>> found = fp.fairness_frontier(model, data.X, data.y, sensitive_features=groups)
+    >>> found = fp.fairness_frontier(model, data.X, data.y, sensitive_features=groups, n_points=3)
     >>> found.models[0].max_gap
     0.005
     """
@@ -52,47 +76,116 @@ class Frontier(Versioned):
     table: pd.DataFrame
     cutoffs: pd.DataFrame
     models: list[FairClassifier]
+    baselines: pd.DataFrame = field(default_factory=pd.DataFrame)
+    scoring: str | None = None
+    selection_rate: float | None = None
+    metrics: tuple[str, ...] = ()
 
-    def best(self, max_gap: float) -> FairClassifier:
-        """Return the best model whose held-out gap is estimated at `max_gap` or less.
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"baselines": pd.DataFrame()} | state)
 
-        That is the most accurate or, where errors differ in cost, the cheapest.
+    @property
+    def score_name(self) -> str:
+        """The column of the score that models are ranked by."""
+        has_cost = "cost" in self.table and self.selection_rate is None  # or else they rank alike
+        return self.scoring or ("cost" if has_cost else "accuracy")
+
+    def best(self, max_gap: float | None = None, min_ratio: float | None = None) -> FairClassifier:
+        """Return the model with the best score among those within one bound, or both.
+
+        With few known rows, a loose model can seem fair on the held-out ones by chance. So a model
+        counts only if it was also within the bounds in training, or if its whole held-out interval
+        is. If none does, the choice is the one that comes nearest among those that were trained to
+        the bounds, unless the held-out intervals rule those out.
         """
-        if self.table["gap"].isna().all():
-            raise ValueError(
-                f"No gap can be estimated: among the held-out rows, {self.models[0].gap_.reason}. "
-                "Record more known rows, or merge small groups."
-            )
-        within = self.table[self.table["gap"] <= check_number(max_gap, "max_gap")]
-        if within.empty:
-            raise ValueError(
-                f"No model has an estimated gap of at most {max_gap:g}; the smallest is "
-                f"{self.table['gap'].min():.3f}. Pass a larger max_gap, or take one of `models`."
-            )
-        return self.models[within.get("cost", -within["accuracy"]).idxmin()]
+        excess = self._excess(max_gap, min_ratio)
+        is_trained = excess["trained"] <= 0
+        within = (excess["worst"] <= 0) | (is_trained & (excess["value"] <= 0))
+        if within.any():
+            scores = self.table[self.score_name] * (-1 if self.score_name in LOSSES else 1)
+            return self.models[scores[within].fillna(-np.inf).idxmax()]
+        if (possible := is_trained & (excess["best"] <= 0)).any():
+            return self.models[excess["value"][possible].idxmin()]
+        nearest = self.table.loc[excess["value"].idxmin()]
+        raise ValueError(
+            "No model is within the bounds both in training and on the held-out rows. Of the "
+            f"held-out gaps, the smallest is {self.table['gap'].min():.3f}"
+            + ("" if min_ratio is None else f", and the nearest ratio is {nearest['ratio']:.3f}")
+            + ". Loosen the bounds, or take one of `models`."
+        )
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw accuracy against the gap, with intervals, and return the axes."""
-        ax = axes(ax)
-        points, cutoffs = self.table, self.cutoffs
-        if len(cutoffs):
-            # Leave out those that are worse than a near constant, or beaten on both counts.
-            floor = cutoffs["accuracy"].iloc[[0, -1]].max()
-            cutoffs = cutoffs[cutoffs["accuracy"] >= floor].sort_values("gap")
-            cutoffs = cutoffs[cutoffs["accuracy"] == cutoffs["accuracy"].cummax()]
-            ax.plot(cutoffs["gap"], cutoffs["accuracy"], ".--", c="0.5", label="Moving the cut-off")
-        ax.hlines(points["accuracy"], points["gap_low"], points["gap_high"], "C0", alpha=0.3)
-        ax.vlines(points["gap"], points["accuracy_low"], points["accuracy_high"], "C0", alpha=0.3)
-        ax.plot(points["gap"], points["accuracy"], "o-", c="C0", ms=4, label="FairClassifier")
-        ax.set(xlabel="Gap between the true groups", ylabel="Accuracy", xlim=(0, None))
-        ax.legend(loc="lower right")
-        return ax
+    def summary(self, x: str | None = None, y: str | None = None) -> pd.DataFrame:
+        """Return each model's disparity and score as text, with their changes from the plain one.
+
+        The plain model and those without a feature come first. `x` and `y` are as in `plot`.
+        """
+        names = self.table["max_gap"].map("max_gap {:.3g}".format)
+        table, shown = pd.concat([self.baselines, self.table.set_axis(names)]), {}
+        for name in self._axes(x, y):
+            number = "{:.3f}" if table[name].abs().max() < 1000 else "{:,.0f}"
+            shown[name] = table[name].map(number.format)
+            if f"{name}_change" in table:
+                ends = table[[f"{name}_change{end}" for end in ("", "_low", "_high")]].to_numpy()
+                change = "{0} [{0}, {0}]".format(number.replace(":", ":+")).format
+                shown[f"{name}_change"] = [change(*row) for row in ends]
+        return pd.DataFrame(shown).rename_axis(None)
+
+    def plot(self, ax: Any = None, *, x: str | None = None, y: str | None = None) -> Any:
+        """Draw a score against the disparity, and return the axes.
+
+        The bars are the intervals of each model's change from the plain one. The line joins the
+        models that no other beats on both counts.
+
+        Parameters
+        ----------
+        ax : Axes, default=None
+            By default, a new figure is made.
+        x : {"gap", "ratio"}, default=None
+            By default, the ratio if the selection rate is fixed, and otherwise the gap.
+        y : str, default=None
+            A score in `table`, such as "accuracy" or "bad_rate". By default, that of `scoring`.
+        """
+        return plot_frontier(self, *self._axes(x, y), ax)
+
+    def _axes(self, x: str | None, y: str | None) -> tuple[str, str]:
+        disparities = tuple(name for name in ("gap", "ratio") if name in self.table)
+        x = x or disparities[-1 if self.selection_rate is not None else 0]
+        check_choice(x, "x", disparities)
+        others = [name.removesuffix("_change") for name in self.table if name.endswith("_change")]
+        scores = [self.score_name, *(name for name in others if name not in disparities)]
+        check_choice(y := y or scores[0], "y", tuple(dict.fromkeys(scores)))
+        return x, y
+
+    def _excess(self, max_gap: float | None, min_ratio: float | None) -> pd.DataFrame:
+        """Return how far each model is beyond the bounds: in training, and by three estimates."""
+        if max_gap is None and min_ratio is None:
+            raise ValueError("No bound was given. Pass max_gap, min_ratio or both.")
+        excesses = []
+        if max_gap is not None:
+            gaps = self._estimated("gap", ["max_gap", "gap", "gap_low", "gap_high"])
+            excesses.append(gaps - check_number(max_gap, "max_gap"))
+        if min_ratio is not None:
+            ratios = self._estimated("ratio", ["min_ratio", "ratio", "ratio_high", "ratio_low"])
+            excesses.append(check_number(min_ratio, "min_ratio", 0, 1) - ratios)
+        columns = ["trained", "value", "best", "worst"]
+        return pd.DataFrame(np.max(excesses, axis=0), columns=columns).fillna(np.inf)
+
+    def _estimated(self, name: str, columns: list[str]) -> Floats:
+        if name not in self.table:
+            raise ValueError(f"This frontier holds no {name}. Pass max_gap, or search again.")
+        if self.table[name].isna().all():
+            reason = getattr(self.models[0], f"{name}_").reason
+            raise ValueError(
+                f"No {name} can be estimated: among the held-out rows, {reason}."
+                + " Record more known rows, or merge small groups." * ("known" in reason)
+            )
+        return self.table[columns].to_numpy()
 
     def __repr__(self) -> str:
-        return self.table.to_string(float_format="{:.3f}".format)
+        return self.summary().to_string()
 
     def _repr_html_(self) -> str:
-        return self.table.to_html(float_format="{:.3f}".format)
+        return self.summary().to_html()
 
 
 def fairness_frontier(
@@ -109,6 +202,10 @@ def fairness_frontier(
     constraints: Any = "demographic_parity",
     n_points: int = 20,
     selection_rate: float | None = None,
+    reference_group: Hashable | None = None,
+    groups: Sequence[Hashable] | None = None,
+    scoring: Any = None,
+    drop_features: Any = None,
     test_size: float = 0.3,
     confidence_level: float = 0.95,
     fit_params: Mapping[str, Any] | None = None,
@@ -130,9 +227,18 @@ def fairness_frontier(
     n_points : int, default=20
         The number of models.
     selection_rate : float, default=None
-        Makes every model give this share of the rows the positive class.
+        Makes every model give this share of the held-out rows the positive class.
+    reference_group, groups
+        As in `FairClassifier`. The gap and the ratio are then between the groups that they name.
+    scoring : str or callable, default=None
+        What `best` and `plot` rank the models by: "accuracy", "roc_auc", "bad_rate", which is the
+        share of negative labels among the selected, or any scikit-learn scorer. By default, the
+        accuracy or, where errors differ in cost, the cost. It does not change the models.
+    drop_features : bool, list or dict, default=None
+        Also fits the plain learner without each of these columns, or with True, without each of
+        all. A dict gives a name to each list of columns that go together.
     test_size : float, default=0.3
-        The share of rows, or of clusters, that is held out. They steer no model.
+        The share of rows, or of clusters, that is held out. Their labels and groups steer nothing.
     confidence_level : float, default=0.95
         The level of each interval on its own. No model is certified.
     fit_params : dict, default=None
@@ -148,22 +254,24 @@ def fairness_frontier(
     --------
     >>> import fairlearn_partial as fp
     >>> from sklearn.linear_model import LogisticRegression
-    >>> data = fp.datasets.make_grouped(5000, random_state=0)
+    >>> data = fp.datasets.make_grouped(2000, random_state=0)
     >>> groups = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
     >>> model = LogisticRegression()
     >>> found = fp.fairness_frontier(model, data.X, data.y, sensitive_features=groups)
-    >>> found.table.shape
-    (20, 8)
+    >>> len(found.table)
+    20
     >>> found.best(max_gap=0.1).predict(data.X).shape
-    (5000,)
+    (2000,)
     """
     n_points = check_count(n_points, "n_points")
     test_size = check_number(test_size, "test_size", 0.01, 0.9)
     level = check_number(confidence_level, "confidence_level", 0.01, 0.9999)
     if "max_gap" in parameters:
         raise ValueError("The frontier tries a range of max_gap. Pass n_points instead.")
+    scoring = read_scoring(scoring)
+    parameters |= {"selection_rate": selection_rate, "reference_group": reference_group}
     template = FairClassifier(
-        estimator, constraints, max_gap=_TIGHTEST_GAP, selection_rate=selection_rate, **parameters
+        estimator, constraints, max_gap=_TIGHTEST_GAP, groups=groups, **parameters
     )
     goal = read_goal(template)
     task = read_task(
@@ -179,38 +287,102 @@ def fairness_frontier(
         sample_weight=sample_weight,
         fit_params=dict(fit_params or {}),
     )
+    check_scoring(scoring, task)
+    if (dropped := read_dropped(drop_features, task.X)) and isinstance(estimator, FrozenEstimator):
+        raise ValueError("estimator is frozen, but drop_features refits it. Leave that unset.")
     assessor, _ = train(template, task, goal, test_size, level)
-    solver = assessor.solver
+    solver, bounded = assessor.solver, goal.bounded(assessor.estimator.groups)
+
+    def measure(assessor: Assessor, answer: Answer, model: FairClassifier | None) -> HeldOut:
+        if model is None and scoring.scorer is not None:
+            model = copy(template)._adopt(assessor, _as_met(answer))
+        return measure_classifier(assessor, answer.margins(assessor.scores), scoring, model)
+
+    unconstrained = _at_rate(assessor, solver.unconstrained())
+    plain = measure(assessor, unconstrained, None)
+
+    def figures(assessor: Assessor, answer: Answer, model: Any = None) -> dict[str, float]:
+        found = measure(assessor, answer, model)
+        changes = found.changes(plain, bounded, goal.reference_position, level)
+        return found.figures(level) | _selected(assessor, answer.margins(assessor.scores)) | changes
 
     gaps = np.linspace(_TIGHTEST_GAP, max(solver.plain_gap(), _TIGHTEST_GAP), n_points).tolist()
     answers = solver.path([replace(goal, max_gap=gap) for gap in gaps])
     rows, models = [], []
     for gap, answer in zip(gaps, answers, strict=True):
         if answer.met or gap == gaps[-1]:
-            model = copy(template).set_params(max_gap=gap)._adopt(assessor, answer)
-            models.append(model)
-            rows.append(
-                {"max_gap": gap} | _figures(assessor, assessor.decisions(answer), model.gap_)
-            )
+            answer = _at_rate(assessor, answer)
+            models.append(copy(template).set_params(max_gap=gap)._adopt(assessor, answer))
+            trained = {"max_gap": gap, "min_ratio": _trained_ratio(solver, answer)}
+            rows.append(trained | figures(assessor, answer, models[-1]))
+
+    baselines = {"plain": figures(assessor, unconstrained)}
+    for name, held in dropped.items():
+        without = _without(assessor, held)
+        answer = _at_rate(without, without.solver.unconstrained())
+        baselines[f"without {name}"] = figures(without, answer)
 
     cutoffs = []
-    if len(task.classes) == 2:
-        scores = assessor.scores(solver.plain)
-        for cut in solver.cutoffs(_CUTOFF_RATES):
-            decisions = 1 * (scores[0] > cut)
-            cutoffs.append(_figures(assessor, decisions, assessor.disparity(decisions)[0]))
-    return Frontier(pd.DataFrame(rows), pd.DataFrame(cutoffs, columns=list(rows[0])[1:]), models)
+    for cut in solver.cutoffs(_CUTOFF_RATES) if len(task.classes) == 2 else []:
+        margins = assessor.scores(solver.plain) - cut
+        found = measure_classifier(assessor, margins, read_scoring(None))
+        cutoffs.append(found.figures(level) | _selected(assessor, margins))
+    return Frontier(
+        pd.DataFrame(rows),
+        pd.DataFrame(cutoffs, columns=None if cutoffs else list(plain.figures(level))),
+        models,
+        pd.DataFrame.from_dict(baselines, orient="index"),
+        scoring.name,
+        selection_rate,
+        tuple(statistic.name for statistic in goal.notion.statistics),
+    )
 
 
-def _figures(assessor: Assessor, decisions: Ints, gap: Estimate) -> dict[str, float]:
-    task, figures = assessor.task, dict[str, float]()
-    for name, estimate in ("accuracy", assessor.accuracy(decisions)), ("gap", gap):
-        figures |= {
-            name: estimate.value,
-            f"{name}_low": estimate.low,
-            f"{name}_high": estimate.high,
-        }
-    selected = np.average(decisions == task.positive_last[-1], weights=task.weights)
-    if np.ptp((table := assessor.solver.costs).max(axis=1)) > 0:
-        figures["cost"] = float(np.average(table[task.y, decisions], weights=task.label_weights))
-    return figures | {"selection_rate": selected if task.is_sided else np.nan}
+def _as_met(answer: Answer) -> Answer:
+    """Return an answer that a model may adopt, whatever its gap."""
+    return replace(answer, solution=replace(answer.solution, met=True))
+
+
+def _at_rate(assessor: Assessor, answer: Answer) -> Answer:
+    """Move an answer's cut-off to give any fixed selection rate on the held-out rows.
+
+    Rates that differ by 0.01 can move a ratio as far as dropping a feature does. Only the held-out
+    rows' scores are read.
+    """
+    task, rate = assessor.task, assessor.solver.goal.selection_rate
+    if rate is None:
+        return answer
+    levels, ranks = np.unique(answer.margins(assessor.scores)[0], return_inverse=True)
+    if len(levels) == 1:
+        return answer
+    below = np.bincount(ranks, task.weights).cumsum()[:-1] / task.weights.sum()
+    at = abs(below - (1 - rate if task.positive_last[1] else rate)).argmin()
+    coef = answer.solution.coef.copy()
+    coef[0, -1] -= levels[at : at + 2].mean()
+    return replace(answer, solution=replace(answer.solution, coef=coef))
+
+
+def _selected(assessor: Assessor, margins: Floats) -> dict[str, float]:
+    task = assessor.task
+    share = np.average(decide(margins) == task.positive_last[-1], weights=task.weights)
+    return {"selection_rate": float(share) if task.is_sided else np.nan}
+
+
+def _trained_ratio(solver: Solver, answer: Answer) -> float:
+    """Return an answer's smallest ratio on the training rows, as a bound would read it."""
+    pairs = [pair for rates in solver._sets for pair in solver.goal.pairs(rates)]
+    first, second = answer.solution.means[np.array(pairs, dtype=int).reshape(-1, 2)].T
+    return float(np.min(first[second > 0] / second[second > 0], initial=1))
+
+
+def _without(assessor: Assessor, held: Dropped) -> Assessor:
+    """Return the same held-out rows, for a plain fit that is denied some features."""
+    solver, membership = assessor.solver, assessor.unsteered.membership
+    task, test = (replace(rows, X=held(rows.X)) for rows in (solver.task, assessor.task))
+    # Folds serve only to set a cut-off, which the scores of an overfitted learner would misplace.
+    has_cutoff = solver.goal.selection_rate is None and solver.goal.costs is not None
+    n_folds = _N_FOLDS * (has_cutoff and solver.learner.overfits)
+    learner = replace(solver.learner, task=task, n_folds=n_folds)
+    refitted = Solver(learner, task, membership, solver.goal, *solver.goal.blocks(task, membership))
+    refitted.costs = solver.costs
+    return replace(assessor, solver=refitted, task=test, _scores={}, _changes={})

@@ -45,7 +45,7 @@ def test_without_inference_no_model_is_fitted_and_the_bounds_hold(data, monkeypa
     assert "Worst-case bounds" in report.to_html()
 
 
-def test_probabilities_alone_give_two_estimates_and_no_interval():
+def test_probabilities_alone_give_a_range_and_two_estimates():
     rng = np.random.default_rng(0)
     proba = rng.random(20_000)
     y_pred = rng.random(20_000) < np.where(rng.random(20_000) < proba, 0.7, 0.4)
@@ -59,7 +59,10 @@ def test_probabilities_alone_give_two_estimates_and_no_interval():
     )
     assert linear.value == pytest.approx(np.polyfit(proba, y_pred, 1)[0])
     assert bounds.low < weighted.value < 0.15 < 0.3 < bounds.high
-    assert report.estimates[["low", "high"]].isna().all(axis=None)
+    assert np.isnan([weighted.low, linear.high]).all()
+    found = report.difference("selection_rate", 1, 0)
+    assert (found.method, found.value) == ("linear range", pytest.approx(linear.value))
+    assert found.low < bounds.low < bounds.high < found.high
     assert all(word in report.to_html() for word in ("Weighted", "Linear", "Sharp bounds"))
 
 
