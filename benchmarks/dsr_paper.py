@@ -21,7 +21,7 @@ from sklearn.neural_network import MLPClassifier
 import fairlearn_partial as fp
 from fairlearn_partial import baselines
 from fairlearn_partial._parameters import check_choice
-from fairlearn_partial.certainty.ensemble import entropy
+from fairlearn_partial.certainty.uncertainty import entropy
 
 MOMENTS = {
     "demographic_parity": reductions.DemographicParity,

@@ -11,18 +11,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient
+from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 from protocol import TASKS, expected_decisions, split
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from tqdm import tqdm
 
 import fairlearn_partial as fp
 
-MOMENTS = {"demographic_parity": DemographicParity, "equalized_odds": EqualizedOdds}
+MOMENTS = {"demographic_parity": fp.SoftDemographicParity, "equalized_odds": fp.SoftEqualizedOdds}
 
 
 def paper(seed: int) -> list[dict[str, Any]]:
@@ -47,7 +50,7 @@ def paper(seed: int) -> list[dict[str, Any]]:
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             sieve.fit(data.X[n_known:], data.y[n_known:], group_proba=members)
-        scores = data.score(decisions(sieve.estimator_, data.X_test), "demographic_parity")
+        scores = data.score(sieve.predict(data.X_test), "demographic_parity")
         results.append({"row": (keep, threshold), "share kept": sieve.share_kept_} | scores)
     return results
 
@@ -60,26 +63,25 @@ def default(name: str, seed: int, folder: Path | None) -> list[dict[str, Any]]:
     guessed = np.where(known, data.groups, guesser.predict(clues))
     bound = 0.01 * data.recorded.value_counts(normalize=True).max()
     for notion, moment in MOMENTS.items():
-        fair = ExponentiatedGradient(
-            LogisticRegression(max_iter=1000), moment(difference_bound=bound)
-        )
-        sieve = fp.CertaintyFilter(fair).fit(data.X, data.y, data.recorded)
-        models = {
-            "pseudo-labels": (clone(fair).fit(data.X, data.y, sensitive_features=guessed), 1),
-            "auto": (sieve.estimator_, sieve.share_kept_),
-        }
+        learner = LogisticRegression(max_iter=1000)
+        fair = ExponentiatedGradient(learner, moment(difference_bound=bound))
+        sieve = fp.CertaintyFilter(make_pipeline(FunctionTransformer(compact), fair))
+        sieve.fit(data.X, data.y, data.recorded)
+        hard = clone(fair).fit(compact(data.X), data.y, sensitive_features=guessed)
+        base = data.score(expected_decisions(hard, data.X_test), notion)
+        own = data.score(sieve.predict(data.X_test), notion)
+        chosen = sieve.search_.query("chosen").squeeze()
+        own |= {"gap less theirs": own["gap"] - base["gap"], "soft": float(chosen["soft"])}
         results += [
-            {"row": (notion, name, method), "share kept": share}
-            | data.score(decisions(model, data.X_test), notion)
-            for method, (model, share) in models.items()
+            {"row": (notion, name, "pseudo-labels")} | base,
+            {"row": (notion, name, "auto"), "share kept": sieve.share_kept_} | own,
         ]
     return results
 
 
-def decisions(model: Any, X: np.ndarray) -> np.ndarray:
-    """Return the chance of a positive decision."""
-    is_mixture = isinstance(model, ExponentiatedGradient)
-    return expected_decisions(model, X) if is_mixture else model.predict(X)
+def compact(X: np.ndarray) -> Any:
+    """Return a wide table of indicators as a sparse matrix, which the learner fits much faster."""
+    return sparse.csr_array(X) if X.shape[1] > 50 else X
 
 
 def speed(model: Any) -> dict[str, float]:
@@ -87,7 +89,7 @@ def speed(model: Any) -> dict[str, float]:
     data = fp.datasets.make_grouped(1_000_000, n_features=50, random_state=0)
     sieve = fp.CertaintyFilter(group_model=model)
     sieve.fit(data.X[:2000], sensitive_features=data.sensitive_features[:2000])
-    members = sieve.judge_.ensemble.classifier.estimators_
+    members = sieve.uncertainty_model_.group_model.classifier.estimators_
     jobs = {
         "entropy": partial(sieve.entropy, data.X),
         "members": lambda: [member.predict_proba(data.X).shape for member in members],

@@ -1,4 +1,4 @@
-"""SoftFairNetClassifier: its fairness on Adult, its decisions on four data sets, or its speed."""
+"""SoftFairNetClassifier: its fairness on Adult, four data sets or text, or its speed."""
 
 import argparse
 from collections.abc import Callable
@@ -23,6 +23,10 @@ import fairlearn_partial as fp
 from fairlearn_partial.nets.modules import mlp
 
 NOTIONS = "demographic_parity", "equalized_odds"
+SENTENCE = (
+    "Aged {age}, {marital-status}, {relationship}. Has {education}, and works {hours-per-week} "
+    "hours a week in {occupation}. Capital gain: {capital-gain}."
+)
 
 
 def adult(seed: int) -> list[Any]:
@@ -72,7 +76,39 @@ def decisions(seed: int, folder: Path | None) -> dict[str, dict[str, float]]:
             model = fp.SoftFairNetClassifier(
                 constraints=notion, hidden_layer_sizes=(64, 32), random_state=seed, **settings
             ).fit(data.X, data.y, data.recorded)
-            results[f"{name} {notion} {settings}"] = data.score(model.predict(data.X_test), notion)
+            scores, found = data.score(model.predict(data.X_test), notion), model.gap_
+            scores |= {"gap_": found.value, "width": found.high - found.low}
+            results[f"{name} {notion} {settings}"] = scores
+    return results
+
+
+def text(seed: int, encoder: str, n_rows: int) -> dict[str, dict[str, float]]:
+    """Fine-tune a pretrained encoder on Adult's rows as sentences, for demographic parity."""
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+    data = fp.datasets.load_adult()
+    rows = np.random.default_rng(seed).permutation(len(data.y))[: 2 * n_rows]
+    y, sex = np.asarray(data.y)[rows], np.asarray(data.sensitive_features)[rows]
+    sentences = [SENTENCE.format_map(row) for row in data.X.iloc[rows].to_dict("records")]
+    tokens = AutoTokenizer.from_pretrained(encoder)(sentences, padding=True, return_tensors="np")
+    X, X_test = ({k: v[part] for k, v in tokens.items()} for part in np.s_[:n_rows, n_rows:])
+    recorded, results = fp.datasets.hide_groups(sex[:n_rows], 0.1, random_state=seed), {}
+    for weight in 0, 1:
+        model = fp.SoftFairNetClassifier(
+            constraints="demographic_parity",
+            fairness_weight=weight,
+            module=partial(
+                AutoModelForSequenceClassification.from_pretrained, encoder, dtype="float32"
+            ),
+            learning_rate=1e-4,
+            uncertainty=None,
+            random_state=seed,
+        ).fit(X, y[:n_rows], recorded)
+        decided = pd.Series(model.predict(X_test))
+        results[f"fairness_weight={weight}"] = {
+            "accuracy": (decided == y[n_rows:]).mean(),
+            "true gap": np.ptp(decided.groupby(sex[n_rows:]).mean()),
+        } | {end: getattr(model.gap_, end) for end in ("value", "low", "high")}
     return results
 
 
@@ -95,7 +131,7 @@ def speed(hidden: tuple[int, ...], device: str) -> dict[str, float]:
 
     def ours(n_epochs: int) -> None:
         settings = {"hidden_layer_sizes": hidden, "batch_size": 1000, "device": device}
-        settings |= {"patience": None, "validation_fraction": 0}
+        settings |= {"patience": None, "validation_fraction": 0, "proba_source": "features"}
         model = fp.SoftFairNetClassifier(max_epochs=n_epochs, **settings)
         model.fit(X, y, group_proba=proba)
 
@@ -165,10 +201,12 @@ def per_epoch(loop: Callable[[int], None]) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["fairness", "decisions", "speed"])
+    parser.add_argument("what", choices=["fairness", "decisions", "text", "speed"])
     parser.add_argument("--data", type=Path, help="the folder of data sets other than Adult")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--device", default="cpu", help="where to time")
+    parser.add_argument("--encoder", default="sentence-transformers/all-MiniLM-L6-v2")
+    parser.add_argument("--rows", type=int, default=10_000, help="of text, to train on")
     arguments = parser.parse_args()
     if arguments.what == "speed":
         for timing in speed, ensemble_speed:
@@ -176,8 +214,10 @@ if __name__ == "__main__":
             print(pd.DataFrame(times).T.round(1))
         print(pd.Series(one_row()).round())
     else:
-        job = (
-            fairness if arguments.what == "fairness" else partial(decisions, folder=arguments.data)
-        )
+        job = {
+            "fairness": fairness,
+            "decisions": partial(decisions, folder=arguments.data),
+            "text": partial(text, encoder=arguments.encoder, n_rows=arguments.rows),
+        }[arguments.what]
         runs = pd.concat([pd.DataFrame(job(seed)).T for seed in trange(arguments.seeds)])
         print(runs.groupby(level=0, sort=False).agg(["mean", "std"]).round(3).to_string())

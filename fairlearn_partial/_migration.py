@@ -7,22 +7,29 @@ that kept its name, but not its attributes, goes through `upgrade`.
 
 import sys
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from inspect import signature
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from fairlearn.postprocessing import ThresholdOptimizer
+from fairlearn.reductions import ExponentiatedGradient
+from pandas.util import hash_array
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
 
 from fairlearn_partial._encoding import FeatureEncoder
-from fairlearn_partial._estimator_utils import class_proba
+from fairlearn_partial._estimator_utils import class_proba, last_step
+from fairlearn_partial._rows import hash_rows
 from fairlearn_partial._statistics import NOTIONS, Notion, Terms
-from fairlearn_partial._types import Floats
+from fairlearn_partial._types import Floats, Mask
 from fairlearn_partial.auditing.outcomes import Outcomes
 from fairlearn_partial.auditing.sampling import SamplingDesign
+from fairlearn_partial.certainty.adapter import MitigatorAdapter
+from fairlearn_partial.certainty.rounding import chances
+from fairlearn_partial.certainty.uncertainty import UncertaintyModel
 from fairlearn_partial.groups.sensitive import SensitiveFeatures
 from fairlearn_partial.groups.uncalibrated import UncalibratedModel
 from fairlearn_partial.inference.intervals import Estimate, GroupEstimates
@@ -52,6 +59,10 @@ def register_old_names() -> None:
             lambda o: SamplingDesign(o.evidence, o.metrics, o.cells)
         ),
         "certainty.ensemble.Ensemble": _becoming(lambda o: UncalibratedModel(o.model, o.encoder)),
+        "certainty.handover.Handover": _becoming(_adapter),
+        "certainty.judge.Judge": _becoming(
+            lambda o: UncertaintyModel(o.ensemble, o.groups, o.measure, o.missing_values, o.cutoff)
+        ),
         "groups.features.FeatureEncoder": FeatureEncoder,
         "groups.recorded.Recorded": _becoming(
             lambda o: SensitiveFeatures(o.codes, o.levels, o.cells, o.group)
@@ -80,6 +91,11 @@ def upgrade(saved: Any, state: dict[str, Any]) -> dict[str, Any]:
         state["_estimator"] = estimator
     if "FairClassifier" in kinds and "rule_" in state:
         state["rule_"] = _rule(state["rule_"])
+    if kinds & {"CertaintyFilter", "PseudoLabelClassifier"}:
+        renamed = {"judge_": "uncertainty_model_", "handover_": "adapter_"}
+        state = {renamed.get(name, name): value for name, value in state.items()}
+        if state.get("search_") is not None:
+            state["search_"].insert(2, "soft", False)
     if "Net" in kinds and "module_" in state:
         state["module_output_"] = None
         for layer in state["module_"].modules():
@@ -147,6 +163,24 @@ class SmoothedScorer(Scorer):
         """Return the log odds, after adding 0.001 to each probability."""
         logs = np.log(np.add(class_proba(self.model, X).T, 1e-3, dtype=float, order="C"))
         return logs[1:] - logs[0]
+
+
+def _adapter(old: Any) -> MitigatorAdapter:
+    draws = isinstance(last_step(old.estimator)[1], ExponentiatedGradient | ThresholdOptimizer)
+    rounding = RowDraws(old.seed) if draws else None
+    return MitigatorAdapter(old.estimator, old.pos_label, old.labels, rounding)
+
+
+@dataclass(frozen=True)
+class RowDraws:
+    """Draws a mitigator's decisions from a hash of each row, as format 1 did."""
+
+    seed: int
+
+    def __call__(self, mitigator: Any, X: Any, groups: Any) -> Mask:
+        """Return whether each row is selected."""
+        draws = hash_array(hash_rows(X, np.float32) + np.uint64(self.seed)) / 2.0**64
+        return chances(mitigator, X, groups) > draws
 
 
 def _notion(old: Any) -> Notion:

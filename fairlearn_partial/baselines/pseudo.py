@@ -1,7 +1,7 @@
 """Fill in the unknown groups with hard labels, and hand them to any fair learner."""
 
 import warnings
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,14 +20,12 @@ from fairlearn_partial._split import hold_out
 from fairlearn_partial._tables import as_frame, count_rows, is_documents
 from fairlearn_partial._types import Floats, Ints, Seed
 from fairlearn_partial.baselines.wrapper import Wrapper, has_proba
-from fairlearn_partial.certainty.handover import Handover, prepare
-from fairlearn_partial.certainty.judge import Judge, fit_judge, read_rows
-from fairlearn_partial.certainty.mitigators import takes_groups
-from fairlearn_partial.certainty.uncertainty import GroupUncertainty
+from fairlearn_partial.certainty.adapter import MitigatorAdapter, adapt, takes_groups
+from fairlearn_partial.certainty.uncertainty import GroupUncertainty, UncertaintyModel
 from fairlearn_partial.groups.data import GroupData
 from fairlearn_partial.groups.estimator import GroupProbaEstimator
 from fairlearn_partial.groups.learners import draw_groups
-from fairlearn_partial.groups.reading import make_group_model
+from fairlearn_partial.groups.reading import make_group_model, read_group_table
 from fairlearn_partial.mitigation.classifier import FairClassifier
 
 
@@ -54,7 +52,7 @@ class PseudoLabelClassifier(Wrapper):
     n_jobs : int, default=None
         The number of the default group model's members that are fitted at a time.
     random_state : int, Generator, RandomState or None, default=0
-        Seeds whatever has no seed of its own, including randomised decisions.
+        Seeds whatever has no seed of its own.
 
     Attributes
     ----------
@@ -122,54 +120,64 @@ class PseudoLabelClassifier(Wrapper):
                     stacklevel=2,
                 )
                 model = _plain(clone(model))
-            handover = prepare(model, "certain", self.classes_, self.pos_label, seed)
+            adapter = adapt(model, "certain", self.classes_, self.pos_label, seed)
 
             self.groups_: list[Any] = []
-            self.judge_, params = None, {} if clusters is None else {"clusters": clusters}
+            self.uncertainty_model_, params = (
+                None,
+                {} if clusters is None else {"clusters": clusters},
+            )
             if sensitive_features is not None:
-                self._check_learner(handover)
+                self._check_learner(adapter)
                 features = _with_labels(X, codes) if self.use_y else X
                 ensemble = make_group_model(
                     self.group_model, self.missing_values, self.n_jobs, seed
                 )
-                data = read_rows(features, ensemble, sensitive_features, None, clusters)
-                handover.check_size(len(data.recorded.intersections))
-                judge, params["sensitive_features"] = self._fill(features, codes, ensemble, data)
-                self.groups_ = data.recorded.names
-                self.judge_ = judge if handover.needs_groups else None
-            self.handover_ = handover.fit(inputs, self.classes_[codes], params)
-            self.estimator_ = self.handover_.estimator
+                rows = {"group_proba": None, "clusters": clusters, "sample_weight": None}
+                table, group_columns = read_group_table(
+                    ensemble, features, None, sensitive_features=sensitive_features, **rows
+                )
+                group_columns.refuse()
+                self.groups_ = table.data.recorded.names
+                adapter.check_size(len(self.groups_))
+                fitted, params["sensitive_features"] = self._fill(
+                    features, codes, ensemble, table.data
+                )
+                self.uncertainty_model_ = fitted if adapter.needs_groups else None
+            self.adapter_ = adapter.fit(inputs, self.classes_[codes], params)
+            self.estimator_ = self.adapter_.estimator
         return self
 
     def predict(self, X: Any) -> Any:
         """Return the learner's decision for every row, the same in any batch."""
         inputs = self._encoded(X)
-        return self.handover_.predict(
-            inputs, lambda: self.judge_ and self.judge_.assess(inputs, None, None).inferred
+        return self.adapter_.predict(
+            inputs,
+            lambda: self.uncertainty_model_ and self.uncertainty_model_.assess(inputs).inferred,
         )
 
     @available_if(has_proba)
     def predict_proba(self, X: Any) -> Floats:
         """Return the learner's probabilities, of shape (n_rows, n_classes)."""
         inputs = self._encoded(X)
-        return self.handover_.predict_proba(inputs)
+        return self.adapter_.predict_proba(inputs)
 
-    def _check_learner(self, handover: Handover) -> None:
-        name = type(last_step(handover.estimator)[1]).__name__
-        if not takes_groups(handover.estimator):
+    def _check_learner(self, adapter: MitigatorAdapter) -> None:
+        name = type(last_step(adapter.estimator)[1]).__name__
+        if not takes_groups(adapter.estimator):
             raise ValueError(
                 f"{name} takes no sensitive_features, so the groups would have no effect. Pass a "
                 f"fair learner as estimator, such as FairClassifier({name}())."
             )
-        if handover.needs_groups and self.use_y:
+        if adapter.needs_groups and self.use_y:
             raise ValueError(f"{name} needs groups where there are no labels. Set use_y=False.")
 
     def _fill(
         self, X: Any, labels: Ints, ensemble: GroupProbaEstimator, data: GroupData
-    ) -> tuple[Judge, Any]:
+    ) -> tuple[UncertaintyModel, Any]:
         """Return the fitted group model, and a group for every row."""
-        judge, assessed = fit_judge(X, ensemble, data)
-        return judge, assessed.inferred
+        fitted, assessed = _guess(X, ensemble, data)
+        return fitted, assessed.inferred
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -208,16 +216,16 @@ class CGLClassifier(PseudoLabelClassifier):
 
     def _fill(
         self, X: Any, labels: Ints, ensemble: GroupProbaEstimator, data: GroupData
-    ) -> tuple[Judge, Any]:
+    ) -> tuple[UncertaintyModel, Any]:
         rng, group, checks = make_rng(ensemble.random_state), data.recorded.group, labels[:0]
         if self.threshold == "auto":
             checks = held_out_fifth(group, labels, data.clusters, rng)
         else:
             self.threshold_ = check_number(self.threshold, "threshold, unless it is 'auto',")
-        judge, assessed = fit_judge(X, ensemble, data, hidden=checks)
+        fitted, assessed = _guess(X, ensemble, data, checks)
         if self.threshold == "auto":
             self.threshold_ = best_threshold(assessed.proba[checks], group[checks])
-        return judge, assessed.names[confident_or_drawn(assessed, labels, self.threshold_, rng)]
+        return fitted, assessed.names[confident_or_drawn(assessed, labels, self.threshold_, rng)]
 
 
 def held_out_fifth(group: Ints, labels: Ints, clusters: Ints, rng: np.random.Generator) -> Ints:
@@ -248,6 +256,14 @@ def confident_or_drawn(
     odds = counts[labels] * assessed.recorded.allowed()
     drawn = draw_groups(odds / odds.sum(axis=1, keepdims=True), rng.random(len(odds)))
     return np.where(shares.max(axis=1) >= threshold - 1e-12, assessed.likeliest, drawn)
+
+
+def _guess(
+    X: Any, ensemble: GroupProbaEstimator, data: GroupData, hidden: Any = ()
+) -> tuple[UncertaintyModel, GroupUncertainty]:
+    """Return the group model, fitted without the `hidden` rows, and its view of all rows."""
+    fitted = UncertaintyModel.fit(ensemble, X, data, {}, hidden=hidden)
+    return fitted, replace(fitted.assess(X), recorded=data.recorded)
 
 
 def _with_labels(X: Any, labels: Ints) -> Any:

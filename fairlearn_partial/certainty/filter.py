@@ -1,40 +1,59 @@
 """Train on the rows whose group is certain, or on those whose group is not."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import ClassifierTags, Tags, TransformerTags, get_tags
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
-from fairlearn_partial._fitting import check_features, fresh_fit
+from fairlearn_partial._fitting import accuracy, check_features, fresh_fit
 from fairlearn_partial._format import Versioned
-from fairlearn_partial._inputs import check_aligned
+from fairlearn_partial._inputs import check_aligned, read_weights
 from fairlearn_partial._labels import positive_for_gap, read_classes
 from fairlearn_partial._parameters import check_choice, check_number, draw_seed, make_rng
+from fairlearn_partial._plotting import axes
+from fairlearn_partial._split import hold_out
 from fairlearn_partial._statistics import read_notion
-from fairlearn_partial._tables import count_rows, is_documents, take_rows
-from fairlearn_partial._types import Floats, Mask, Seed
-from fairlearn_partial.certainty import handover
-from fairlearn_partial.certainty.delegate import DelegateMixin
-from fairlearn_partial.certainty.ensemble import entropy, fit_ensemble
-from fairlearn_partial.certainty.judge import MEASURES, fit_judge, read_rows
-from fairlearn_partial.certainty.mitigators import notion_of
-from fairlearn_partial.certainty.plots import PlotsMixin
-from fairlearn_partial.certainty.search import Trial, search
-from fairlearn_partial.certainty.uncertainty import GroupUncertainty
+from fairlearn_partial._tables import count_rows, is_documents, take_params, take_rows
+from fairlearn_partial._types import Floats, Ints, Mask, Seed
+from fairlearn_partial.certainty import plots
+from fairlearn_partial.certainty.adapter import MitigatorAdapter, adapt, notion_of
+from fairlearn_partial.certainty.threshold import Candidate, ThresholdSearch
+from fairlearn_partial.certainty.uncertainty import (
+    MEASURES,
+    GroupUncertainty,
+    UncertaintyModel,
+    entropy,
+)
 from fairlearn_partial.groups.data import GroupData
 from fairlearn_partial.groups.estimator import GroupProbaEstimator
+from fairlearn_partial.groups.external import read_external
 from fairlearn_partial.groups.membership import estimate_membership
-from fairlearn_partial.groups.reading import make_group_model
+from fairlearn_partial.groups.reading import make_group_model, read_group_table
+from fairlearn_partial.groups.sensitive import read_strata
 from fairlearn_partial.groups.table import GroupTable
+from fairlearn_partial.inference.fitting import fit_mean_estimator
+from fairlearn_partial.inference.proxy import overall_attenuation
+
+_EVIDENCE = "group_proba", "group_likelihood"
+
+
+def _estimator_has(method: str) -> Callable[[Any], bool]:
+    return lambda sieve: hasattr(sieve.estimator, method)
+
+
+def _is_column(value: Any, X: Any) -> bool:
+    return isinstance(value, tuple) and len(value) == count_rows(X)
 
 
 @dataclass(repr=False, eq=False)
-class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
+class CertaintyFilter(Versioned, BaseEstimator):
     """Prune training rows by how sure an ensemble is of their group.
 
     With `estimator`, it is a classifier that trains on the rows kept and predicts every row.
@@ -47,7 +66,7 @@ class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
         too if it needs them there. In a Pipeline, that applies to the last step.
     threshold : float or "auto", default="auto"
         A row is certain below this many nats. With an estimator, "auto" tries keeping 20% to 100%
-        of the unknown rows, and keeping all with groups drawn from calibrated probabilities. It
+        of the unknown rows, and keeping all with calibrated probabilities for their groups. It
         takes the most accurate choice whose gap on the whole population is within 0.005 of the
         smallest, or of 0.01. Without an estimator, it is the unknown rows' median.
     keep : {"certain", "uncertain", "weighted"}, default="certain"
@@ -68,6 +87,10 @@ class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
         The positive class of two, as in `FairClassifier`; by default the estimator's.
     missing_values : list, default=None
         Further values of `sensitive_features` that mean unknown, as in `estimate_group_proba`.
+    proba_source : {None, "features", "outside"}, default=None
+        Where `group_proba` came from, as in `estimate_group_proba`. Only "auto" reads it.
+    nonresponse : {"random", "by_group"}, default="random"
+        Whether not answering may depend on the group itself. That needs `group_likelihood`.
     n_jobs : int, default=None
         The number of models fitted at a time.
     random_state : int, Generator, RandomState or None, default=0
@@ -82,8 +105,9 @@ class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
     share_kept_ : float
         The share of the training rows that stayed.
     search_ : DataFrame or None
-        For each choice that "auto" tried: its `threshold`, whether its groups were `drawn`, its
-        `share_kept`, `accuracy` and `gap`, and whether it was `chosen`.
+        For each choice that "auto" tried: its `threshold`; whether calibrated groups were `drawn`,
+        or handed on as `soft` probabilities; its `share_kept`, `accuracy` and `gap`; and whether it
+        was `chosen`.
     estimator_ : estimator
         The fitted estimator. fairlearn's mitigators know the labels as 0 and 1.
     classes_ : ndarray
@@ -100,8 +124,10 @@ class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar = dict.fromkeys(
-        ["sensitive_features", "group_proba", "control_features", "clusters"], True
+        ["sensitive_features", *_EVIDENCE, "control_features", "clusters"], True
     )
+    __metadata_request__predict: ClassVar = dict.fromkeys(["sensitive_features", *_EVIDENCE], True)
+    __metadata_request__score: ClassVar = dict.fromkeys(_EVIDENCE, True)
 
     estimator: Any = None
     _: KW_ONLY
@@ -113,6 +139,8 @@ class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
     constraints: str | None = None
     pos_label: Any = None
     missing_values: Any = None
+    proba_source: str | None = None
+    nonresponse: str = "random"
     n_jobs: int | None = None
     random_state: Seed = 0
 
@@ -123,6 +151,7 @@ class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
         sensitive_features: Any = None,
         *,
         group_proba: Any = None,
+        group_likelihood: Any = None,
         clusters: Any = None,
         sample_weight: Any = None,
         control_features: Any = None,
@@ -141,6 +170,9 @@ class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
         group_proba : array-like of shape (n_rows,), (n_rows, K) or (n_rows, M, K), default=None
             Takes the place of the ensemble, as it is. Methods that judge other rows then need
             theirs.
+        group_likelihood : array-like of shape (n_rows, K), default=None
+            P(evidence | group), as in `estimate_group_proba`. Without `group_proba`, a
+            `GroupProbaEstimator` of X and this evidence takes the place of the ensemble.
         clusters : array-like of shape (n_rows,), default=None
             Rows with one value, such as a person's visits, are drawn and held out together. An
             estimator that takes `clusters` gets them too.
@@ -157,7 +189,7 @@ class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
             "control_features": control_features,
         }
         params |= {name: value for name, value in named.items() if value is not None}
-        self._fit(X, y, sensitive_features, group_proba, params)
+        self._fit(X, y, sensitive_features, group_proba, group_likelihood, params)
         return self
 
     def fit_resample(
@@ -167,6 +199,7 @@ class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
         sensitive_features: Any = None,
         *,
         group_proba: Any = None,
+        group_likelihood: Any = None,
         **params: Any,
     ) -> tuple[Any, Any, dict[str, Any]]:
         """Fit, and return what to train on; the parameters are those of `fit`.
@@ -181,9 +214,9 @@ class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
             adds the `certainty` that our parity constraints take. fairlearn's own take neither that
             nor `clusters` or `sample_weight`.
         """
-        kept, params = self._fit(X, y, sensitive_features, group_proba, params)
+        kept, params = self._fit(X, y, sensitive_features, group_proba, group_likelihood, params)
         rows = np.flatnonzero(kept)
-        params = handover.select(rows, len(kept), params)
+        params = take_params(params, len(kept), rows)
         return take_rows(X, rows), None if y is None else take_rows(y, rows), params
 
     def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
@@ -196,84 +229,203 @@ class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
             )
         return self.fit_resample(X, **params)[0]
 
-    def entropy(self, X: Any, *, group_proba: Any = None) -> Floats:
-        """Return the entropy of the ensemble's mean prediction for each row, from 0 to ln K."""
-        proba = self._judge(X, None, group_proba).proba
-        return entropy(proba).clip(0, np.log(proba.shape[1]))
+    @available_if(_estimator_has("predict"))
+    def predict(
+        self,
+        X: Any,
+        *,
+        sensitive_features: Any = None,
+        group_proba: Any = None,
+        group_likelihood: Any = None,
+    ) -> Any:
+        """Return the estimator's decision for every row, the same in any batch and precision.
 
-    def uncertainty(self, X: Any, *, group_proba: Any = None) -> Floats:
+        The keywords are for an estimator that needs groups here. Unknown ones are inferred.
+        """
+        X = check_features(self, X, reset=False)
+        groups = sensitive_features, group_proba, group_likelihood
+        return self.adapter_.predict(X, lambda: self.uncertainty_model_.assess(X, *groups).inferred)
+
+    @available_if(_estimator_has("predict_proba"))
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the estimator's probabilities for every row."""
+        X = check_features(self, X, reset=False)
+        return self.adapter_.predict_proba(X)
+
+    @available_if(_estimator_has("decision_function"))
+    def decision_function(self, X: Any) -> Floats:
+        """Return the estimator's scores for every row."""
+        X = check_features(self, X, reset=False)
+        return self.estimator_.decision_function(X)
+
+    @available_if(_estimator_has("predict"))
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        group_proba: Any = None,
+        group_likelihood: Any = None,
+    ) -> float:
+        """Return the accuracy on all rows; the keywords are those of `predict`."""
+        evidence = {"group_proba": group_proba, "group_likelihood": group_likelihood}
+        check_aligned(X=X, y=y, sample_weight=sample_weight, **evidence)
+        return accuracy(self, y, self.predict(X, **evidence), sample_weight)
+
+    def entropy(self, X: Any, **evidence: Any) -> Floats:
+        """Return the entropy of the ensemble's mean prediction for each row, from 0 to ln K.
+
+        The keywords are the rows' `group_proba` or `group_likelihood`, if `fit` had those.
+        """
+        return entropy(self._assess(X, **evidence).proba).clip(0, np.log(len(self.groups_)))
+
+    def uncertainty(self, X: Any, **evidence: Any) -> Floats:
         """Return each row's `measure`. A conformal set gives 0 if it has one group, else ln K."""
-        return self._judge(X, None, group_proba).uncertainty
+        return self._assess(X, **evidence).uncertainty
 
     @available_if(lambda sieve: sieve.measure == "conformal")
-    def group_sets(self, X: Any, *, group_proba: Any = None) -> Mask:
+    def group_sets(self, X: Any, **evidence: Any) -> Mask:
         """Return whether each of `groups_` is in each row's conformal set."""
-        return self._judge(X, None, group_proba).proba >= self.judge_.cutoff
+        return self._assess(X, **evidence).proba >= self.uncertainty_model_.cutoff
 
-    def get_support(
-        self, X: Any, *, sensitive_features: Any = None, group_proba: Any = None
-    ) -> Mask:
-        """Return whether each row is kept. Rows known in `sensitive_features` count as certain."""
-        return self._judge(X, sensitive_features, group_proba).support(self.keep, self.threshold_)
+    def get_support(self, X: Any, **groups: Any) -> Mask:
+        """Return whether each row is kept.
 
-    def transform(self, X: Any, *, sensitive_features: Any = None, group_proba: Any = None) -> Any:
+        The keywords are those of `predict`. Rows known in `sensitive_features` count as certain.
+        """
+        return self._assess(X, **groups).support(self.keep, self.threshold_)
+
+    def transform(
+        self,
+        X: Any,
+        *,
+        sensitive_features: Any = None,
+        group_proba: Any = None,
+        group_likelihood: Any = None,
+    ) -> Any:
         """Return the rows of X that `get_support` keeps."""
         X = check_features(self, X, reset=False)
-        assessed = self.judge_.assess(X, sensitive_features, group_proba)
+        assessed = self.uncertainty_model_.assess(
+            X, sensitive_features, group_proba, group_likelihood
+        )
         return take_rows(X, np.flatnonzero(assessed.support(self.keep, self.threshold_)))
+
+    def plot_entropy(self, X: Any, *, ax: Any = None, **groups: Any) -> Any:
+        """Plot each group's distribution of the measure, and return the axes.
+
+        The keywords are those of `get_support`. An unknown row counts towards each group by the
+        ensemble's probability.
+        """
+        assessed = self._assess(X, **groups)
+        return plots.plot_uncertainty(axes(ax), assessed, self.measure, self.threshold_)
+
+    def plot_kept(self, X: Any, *, ax: Any = None, **groups: Any) -> Any:
+        """Plot the share of each group that is kept against the threshold, as `plot_entropy`."""
+        assessed = self._assess(X, **groups)
+        return plots.plot_kept(axes(ax), assessed, self.keep, self.threshold_)
+
+    def plot_search(self, *, ax: Any = None) -> Any:
+        """Plot accuracy and gap against the thresholds in `search_`, and return the axes."""
+        check_is_fitted(self)
+        if self.search_ is None:
+            raise ValueError(
+                "No thresholds were tried. Fit with an estimator and threshold='auto'."
+            )
+        return plots.plot_search(axes(ax), self.search_, len(self.groups_))
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Do nothing, since `transform` returns rows of X in the form that they came in."""
         return self
 
     def _fit(
-        self, X: Any, y: Any, sensitive_features: Any, group_proba: Any, params: dict[str, Any]
+        self,
+        X: Any,
+        y: Any,
+        sensitive_features: Any,
+        group_proba: Any,
+        group_likelihood: Any,
+        params: dict[str, Any],
     ) -> tuple[Mask, dict[str, Any]]:
         """Fit, and return which rows are kept, and the next step's arguments for all rows."""
+        given = {"sensitive_features": sensitive_features, "group_proba": group_proba}
+        given["group_likelihood"] = group_likelihood
         with fresh_fit(self):
             self._check_parameters()
-            groups = {"sensitive_features": sensitive_features, "group_proba": group_proba}
-            check_aligned(X=X, y=y, **groups, **params)
+            check_aligned(X=X, y=y, **given, **params)
             X = check_features(self, X, reset=True)
-            seed, labels, model = draw_seed(make_rng(self.random_state)), None, None
+            params = {k: list(v) if _is_column(v, X) else v for k, v in params.items()}
+            seed, labels, adapter = draw_seed(make_rng(self.random_state)), None, None
             if y is not None or self.estimator is not None:
                 self.classes_, codes = read_classes(y, count_rows(X))
                 labels = self.classes_[codes]
             if self.estimator is not None:
-                model = handover.prepare(
-                    self.estimator, self.keep, self.classes_, self.pos_label, seed
-                )
-            ensemble = make_group_model(self.group_model, self.missing_values, self.n_jobs, seed)
-            data = read_rows(X, ensemble, clusters=params.get("clusters"), **groups)
-            if model is not None:
-                model.check_size(len(data.recorded.intersections))
-            self.judge_, assessed = fit_judge(
-                X, ensemble, data, self.measure, self.confidence_level
-            )
-            self.groups_, self.search_ = assessed.recorded.names, None
+                adapter = adapt(self.estimator, self.keep, self.classes_, self.pos_label, seed)
+            model, data = self._read_groups(X, given, params.get("clusters"), seed)
+            if adapter is not None:
+                adapter.check_size(len(self.groups_))
+            assessed = self._fit_uncertainty(model, X, data, given, seed)
             params = params | assessed.handed_on(self.keep)
 
-            if self.keep == "weighted":
-                self.threshold_ = np.inf
-            elif self.measure == "conformal":
-                self.threshold_ = np.log(len(self.groups_)) / 2
-            elif not isinstance(self.threshold, str):
-                self.threshold_ = float(self.threshold)
-            elif model is None:
-                self.threshold_ = assessed.quantile(self.keep, 0.5)
-            else:
-                self._check_support(assessed, assessed.quantile(self.keep, 1), labels)
-                trial = Trial(model, X, labels, params)
-                self.search_, params = self._search(trial, assessed, ensemble, data)
-                self.threshold_ = self.search_["threshold"][self.search_["chosen"]].item()
-
-            self._check_support(assessed, self.threshold_, labels)
-            kept = assessed.support(self.keep, self.threshold_)
-            self.share_kept_ = float(kept.mean())
-            if model is not None:
-                self.handover_ = Trial(model, X, labels, params).fit(np.flatnonzero(kept))
-                self.estimator_ = self.handover_.estimator
+            threshold, self.search_ = self._fixed_threshold(assessed), None
+            self._check_support(assessed, threshold, labels)
+            kept = assessed.support(self.keep, threshold)
+            if adapter is not None:
+                best = Candidate(adapter, threshold, kept, params)
+                if self._searches:
+                    search = self._prepare_search(model, X, labels, data, assessed, params, seed)
+                    best = self._search(search, adapter, params, model, given)
+                threshold, kept, params = best.threshold, best.kept, best.params
+                self.adapter_ = best.fit(X, labels)
+                self.estimator_ = self.adapter_.estimator
+            self.threshold_, self.share_kept_ = threshold, float(kept.mean())
         return kept, params
+
+    def _read_groups(
+        self, X: Any, given: dict[str, Any], clusters: Any, seed: int
+    ) -> tuple[GroupProbaEstimator, GroupData]:
+        """Set `groups_`, and return the group model, unfitted, and what is known of the groups."""
+        stated: Any = {"proba_source": self.proba_source, "nonresponse": self.nonresponse}
+        model = make_group_model(self.group_model, self.missing_values, self.n_jobs, seed, **stated)
+        if given["group_proba"] is not None and model.estimator is not None:
+            raise ValueError("group_proba takes the place of group_model. Pass one of them.")
+        table, group_columns = read_group_table(
+            model, X, None, clusters=clusters, sample_weight=None, **given
+        )
+        group_columns.refuse()
+        self.groups_ = table.data.recorded.names
+        return model, table.data
+
+    def _fit_uncertainty(
+        self, model: GroupProbaEstimator, X: Any, data: GroupData, given: dict[str, Any], seed: int
+    ) -> GroupUncertainty:
+        """Set `uncertainty_model_`, and return its view of the training rows."""
+        checks: Ints = np.flatnonzero(data.known & (self.measure == "conformal"))
+        if given["group_proba"] is not None:
+            checks = checks[read_external(given["group_proba"], len(data.known)).given[checks]]
+        elif len(checks) and not isinstance(model.estimator, FrozenEstimator):
+            checks = hold_out(checks, data.recorded.group, data.clusters, 0.5, make_rng(seed))[1]
+        fitted = UncertaintyModel.fit(model, X, data, given, measure=self.measure, hidden=checks)
+        assessed = fitted.assess(X, **given)
+        if self.measure == "conformal":
+            fitted, assessed = fitted.calibrated(assessed, checks, self.confidence_level)
+        self.uncertainty_model_ = fitted
+        return assessed
+
+    @property
+    def _searches(self) -> bool:
+        takes_threshold = self.keep != "weighted" and self.measure != "conformal"
+        return takes_threshold and self.threshold == "auto" and self.estimator is not None
+
+    def _fixed_threshold(self, assessed: GroupUncertainty) -> float:
+        """Return the threshold, or for a search the one that keeps the most rows."""
+        if self.keep == "weighted":
+            return np.inf
+        if self.measure == "conformal":
+            return np.log(len(self.groups_)) / 2
+        if self.threshold == "auto":
+            return assessed.quantile(self.keep, 1 if self._searches else 0.5)
+        return float(self.threshold)
 
     def _check_parameters(self) -> None:
         check_choice(self.keep, "keep", ("certain", "uncertain", "weighted"))
@@ -298,30 +450,53 @@ class CertaintyFilter(Versioned, DelegateMixin, PlotsMixin, BaseEstimator):
                 f"the {assessed.known.sum()} known rows count as certain. Keep more rows."
             )
 
+    def _prepare_search(
+        self,
+        model: GroupProbaEstimator,
+        X: Any,
+        labels: Any,
+        data: GroupData,
+        assessed: GroupUncertainty,
+        params: dict[str, Any],
+        seed: int,
+    ) -> ThresholdSearch:
+        """Fit the calibrated group model, which reads the label too."""
+        reader = model._base_learner if is_documents(X) and data.external is None else None
+        stack = GroupProbaEstimator(reader, n_jobs=self.n_jobs, random_state=seed)
+        data = replace(data, weights=read_weights(params.get("sample_weight"), len(labels)))
+        strata, _ = read_strata(params.get("control_features"), len(labels))
+        table = GroupTable(X, pd.Series(labels), data, strata)
+        membership = estimate_membership(stack, table)
+        overall_attenuation(membership, data.weights)  # refuses probabilities that show no gap
+        estimator = fit_mean_estimator(stack, table, membership)
+        return ThresholdSearch(table, assessed, membership, estimator, make_rng(seed))
+
     def _search(
         self,
-        trial: Trial,
-        assessed: GroupUncertainty,
-        ensemble: GroupProbaEstimator,
-        data: GroupData,
-    ) -> tuple[pd.DataFrame, dict[str, Any]]:
-        name, model = self.constraints, trial.handover
-        notion = notion_of(model.estimator) if name is None else read_notion(name)
-        positive = positive_for_gap(self.classes_, model.pos_label, notion)
-        refit = partial(fit_ensemble, ensemble, trial.X, data) if data.external is None else None
-        # The ensemble ignores y and is not calibrated, so its probabilities would misjudge a gap.
-        reader = ensemble.estimator if is_documents(trial.X) and data.external is None else None
-        stack = GroupProbaEstimator(reader, n_jobs=self.n_jobs, random_state=model.seed)
-        data = replace(data, weights=trial.weights)
-        table = GroupTable(trial.X, pd.Series(trial.y), data, trial.strata)
-        membership = estimate_membership(stack, table)
-        return search(trial, assessed, membership, self.keep, notion, positive, refit, self.n_jobs)
+        search: ThresholdSearch,
+        adapter: MitigatorAdapter,
+        params: dict[str, Any],
+        model: GroupProbaEstimator,
+        given: dict[str, Any],
+    ) -> Candidate:
+        """Set `search_`, and return the best candidate."""
+        name, X, assessed = self.constraints, search.table.X, search.assessed
+        notion = notion_of(adapter.estimator) if name is None else read_notion(name)
+        goal = notion, positive_for_gap(self.classes_, adapter.pos_label, notion)
+        folds, guessed = search.folds(), assessed.proba.argmax(axis=1)
+        for fold in folds if adapter.needs_groups else []:
+            # The ensemble may have memorised the known rows, whose guesses would then be too good.
+            unseen = np.flatnonzero(fold & assessed.known)
+            other = UncertaintyModel.fit(model, X, search.table.data, given, hidden=unseen)
+            guessed[unseen] = other.assess(X, **given).proba[unseen].argmax(axis=1)
+        candidates = search.candidates(adapter, self.keep, params)
+        results = search.measure(candidates, folds, assessed.names[guessed], goal, self.n_jobs)
+        self.search_ = results
+        return candidates[results["chosen"].argmax()]
 
-    def _judge(
-        self, X: Any, sensitive_features: Any = None, group_proba: Any = None
-    ) -> GroupUncertainty:
+    def _assess(self, X: Any, **groups: Any) -> GroupUncertainty:
         X = check_features(self, X, reset=False)
-        return self.judge_.assess(X, sensitive_features, group_proba)
+        return self.uncertainty_model_.assess(X, **groups)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -17,6 +17,7 @@ from fairlearn_partial._labels import positive_for_gap
 from fairlearn_partial._parameters import check_choice, draw_seed
 from fairlearn_partial._statistics import read_notion
 from fairlearn_partial._types import Floats, Ints
+from fairlearn_partial.certainty.gap import expected_gap
 from fairlearn_partial.groups.diagnostics import check_two_groups
 from fairlearn_partial.groups.estimator import GroupProbaEstimator
 from fairlearn_partial.groups.external import read_external
@@ -31,7 +32,6 @@ from fairlearn_partial.nets.batches import balanced, shuffled
 from fairlearn_partial.nets.classifier import NetClassifier
 from fairlearn_partial.nets.devices import seeded
 from fairlearn_partial.nets.ensemble import BaggedGroupNetClassifier
-from fairlearn_partial.nets.gap import decision_gap
 from fairlearn_partial.nets.inputs import Inputs, is_dataset
 from fairlearn_partial.nets.loss import CrossEntropy, SoftFairLoss
 from fairlearn_partial.nets.modules import Adapted
@@ -39,6 +39,7 @@ from fairlearn_partial.nets.parameters import net_parameters
 from fairlearn_partial.nets.training import Job
 
 _N_GROUP_NETS = 8
+_IN_SAMPLE = "no rows were held out, so this is the gap that training saw"
 
 
 @net_parameters
@@ -74,6 +75,10 @@ class SoftFairNetClassifier(NetClassifier):
         plain, as with 0 and 1, booleans, or "no" and "yes".
     missing_values : list, default=None
         Further values of `sensitive_features` that mean unknown, as in `estimate_group_proba`.
+    proba_source : {None, "features", "outside"}, default=None
+        Where `group_proba` came from, as in `estimate_group_proba`.
+    nonresponse : {"random", "by_group"}, default="random"
+        Whether not answering may depend on the group itself. That needs `group_likelihood`.
     hidden_layer_sizes : sequence of int, default=(512, 64)
         The ReLU layers of the default network.
     module : torch module or class, default=None
@@ -161,7 +166,7 @@ class SoftFairNetClassifier(NetClassifier):
     """
 
     __metadata_request__fit: ClassVar = dict.fromkeys(
-        ["sensitive_features", "group_proba", "clusters"], True
+        ["sensitive_features", "group_proba", "group_likelihood", "clusters"], True
     )
     __metadata_request__partial_fit: ClassVar = __metadata_request__fit
 
@@ -173,6 +178,8 @@ class SoftFairNetClassifier(NetClassifier):
     group_model: Any = None
     pos_label: Any = None
     missing_values: Any = None
+    proba_source: str | None = None
+    nonresponse: str = "random"
     momentum: float = 0.2
     balanced_batches: bool = False
     fitted_prior: bool = False
@@ -185,6 +192,7 @@ class SoftFairNetClassifier(NetClassifier):
         sensitive_features: Any = None,
         *,
         group_proba: Any = None,
+        group_likelihood: Any = None,
         clusters: Any = None,
         sample_weight: Any = None,
     ) -> Self:
@@ -198,8 +206,8 @@ class SoftFairNetClassifier(NetClassifier):
             tensors, of such dicts, or of tuples that start with either.
         y : array-like of shape (n_rows,)
             The labels. They may be left out where a Dataset yields pairs of input and label.
-        sensitive_features, group_proba : array-like, default=None
-            The groups, as in `estimate_group_proba`. With neither, the network warns and trains
+        sensitive_features, group_proba, group_likelihood : array-like, default=None
+            The groups, as in `estimate_group_proba`. With none, the network warns and trains
             without the penalty.
         clusters : array-like of shape (n_rows,), default=None
             Rows with one value, such as a person's visits, share a fold of the group model, and a
@@ -212,6 +220,7 @@ class SoftFairNetClassifier(NetClassifier):
         self
         """
         groups = {"sensitive_features": sensitive_features, "group_proba": group_proba}
+        groups["group_likelihood"] = group_likelihood
         rows = {"clusters": clusters, "sample_weight": sample_weight}
         with self._resumed() if self.warm_start and self._is_trained else fresh_fit(self):
             self._fit(X, y, None, groups, rows)
@@ -225,6 +234,7 @@ class SoftFairNetClassifier(NetClassifier):
         *,
         classes: Any = None,
         group_proba: Any = None,
+        group_likelihood: Any = None,
         clusters: Any = None,
         sample_weight: Any = None,
     ) -> Self:
@@ -235,7 +245,7 @@ class SoftFairNetClassifier(NetClassifier):
 
         Parameters
         ----------
-        X, y, sensitive_features, group_proba, clusters, sample_weight
+        X, y, sensitive_features, group_proba, group_likelihood, clusters, sample_weight
             As in `fit`.
         classes : array-like, default=None
             All labels, in case the first call's rows lack some.
@@ -245,6 +255,7 @@ class SoftFairNetClassifier(NetClassifier):
         self
         """
         groups = {"sensitive_features": sensitive_features, "group_proba": group_proba}
+        groups["group_likelihood"] = group_likelihood
         rows = {"clusters": clusters, "sample_weight": sample_weight}
         with self._resumed() if self._is_trained else fresh_fit(self):
             self._fit(X, y, classes, groups, rows)
@@ -278,7 +289,8 @@ class SoftFairNetClassifier(NetClassifier):
         elif self.fairness_weight > 0:
             warnings.warn(
                 "No groups were given, so the network is trained without its fairness penalty. "
-                "Pass sensitive_features or group_proba to fit, or set fairness_weight=0.",
+                "Pass sensitive_features, group_proba or group_likelihood to fit, or set "
+                "fairness_weight=0.",
                 stacklevel=3,
             )
         X, inputs, rng = self._start(X)
@@ -297,18 +309,24 @@ class SoftFairNetClassifier(NetClassifier):
         group, n_classes = table.data.recorded.group, len(self.classes_)
         cells = (group + 1) * n_classes + labels
         train, held_out = self._split(weights, cells, clusters, rng, for_gap=True)
-        table, membership = self._estimate_groups(model, X, table, held_out)
+        table, membership, reads_X = self._estimate_groups(
+            model, X, table, held_out, inputs.is_table
+        )
         self.groups_, self.group_quality_ = membership.groups, membership.quality
-        self._suit(loss, membership, weights, X if inputs.is_table else None, labels)
+        unmodelled = replace(membership, evidence=None, quality=None)
+        self._suit(loss, membership if reads_X else unmodelled, weights, labels)
         penalty = (loss, membership) if self.fairness_weight > 0 else None
         self._train_on(inputs, labels, group, weights, (train, held_out), rng, penalty)
 
+        # A network memorises its rows, and leans towards the known ones, which would mislead AIPW.
         tested = held_out if len(held_out) else train
         with seeded(0, inputs.device):  # for a Dataset that augments its items
             decisions = self._predict_rows(inputs, tested).argmax(axis=1)
         estimator = fit_mean_estimator(model, table, membership).take(tested)
-        outcomes = labels[tested], decisions, n_classes, loss.positive
-        self.gap_ = decision_gap(estimator, loss.notion, *outcomes, is_held_out=tested is held_out)
+        outcomes = labels[tested], decisions, table.strata[tested], n_classes, loss.positive
+        self.gap_ = expected_gap(estimator, loss.notion, *outcomes)
+        if tested is train:
+            self.gap_ = replace(self.gap_, low=np.nan, high=np.nan, reason=_IN_SAMPLE)
 
     def _train_on(
         self,
@@ -355,7 +373,8 @@ class SoftFairNetClassifier(NetClassifier):
             classifier = LogisticRegression(max_iter=1000)
         elif classifier is None and not inputs.is_table:
             classifier = self._group_nets(inputs).set_params(random_state=seed)
-        model = make_group_model(classifier, self.missing_values, self.n_jobs, seed)
+        stated: Any = {"proba_source": self.proba_source, "nonresponse": self.nonresponse}
+        model = make_group_model(classifier, self.missing_values, self.n_jobs, seed, **stated)
         are_nets = isinstance(model.estimator, BaggedGroupNetClassifier)
         if is_dataset(X) and not are_nets:
             raise ValueError(
@@ -381,31 +400,40 @@ class SoftFairNetClassifier(NetClassifier):
         return BaggedGroupNetClassifier(n_estimators=n_nets, **shared)
 
     def _estimate_groups(
-        self, model: GroupProbaEstimator, X: Any, table: GroupTable, held_out: Ints
-    ) -> tuple[GroupTable, Membership]:
+        self, model: GroupProbaEstimator, X: Any, table: GroupTable, held_out: Ints, is_table: bool
+    ) -> tuple[GroupTable, Membership, bool]:
         """Fit the group model without the held-out rows, and return the table and its membership.
 
-        Group networks are recalibrated on their out-of-bag predictions, which join the table.
+        Group networks are recalibrated on their out-of-bag predictions, which join the table. The
+        last result is whether any model of the groups has read X.
         """
-        data, weights = table.data, table.data.weights.copy()
+        data, weights, reads_X = table.data, table.data.weights.copy(), True
         weights[held_out] = 0
         if isinstance(model.estimator, BaggedGroupNetClassifier):
             taught = replace(data.recorded, group=np.where(weights > 0, data.recorded.group, -1))
             if data.external is None and not data.known.all() and taught.group.max() > 0:
                 members = model._fit_once(X, replace(data, recorded=taught), out_of_bag=True)
+                if data.likelihood is not None:  # which probabilities beside it must include
+                    members = members * np.nan_to_num(data.likelihood.members, nan=1)
+                    members /= members.sum(axis=2, keepdims=True).clip(min=1e-30)
                 data = replace(data, external=read_external(members, len(weights)))
             model.set_params(estimator=None)
-        steering = replace(table, data=replace(data, weights=weights))
+            reads_X = is_table or data.external is not None
+        # Likelihoods that no model of X adds to are like probabilities from outside it. They show a
+        # fixed part of a gap, unless the label enters them.
+        steering = replace(
+            table, y=table.y if reads_X else None, data=replace(data, weights=weights)
+        )
         membership = estimate_membership(model, steering, ensemble=self.uncertainty == "bayesian")
-        return replace(table, data=data), membership
+        return replace(table, data=data), membership, reads_X
 
     def _suit(
-        self, loss: SoftFairLoss, membership: Membership, weights: Floats, table: Any, labels: Ints
+        self, loss: SoftFairLoss, membership: Membership, weights: Floats, labels: Ints
     ) -> None:
         """Tell the loss how the probabilities turn into a gap."""
         check_two_groups(membership.groups)
         if not self.fitted_prior:
-            loss.fairness_weight /= overall_attenuation(membership, weights, table, labels)
+            loss.fairness_weight /= overall_attenuation(membership, weights)
             return
         if self.unknown_weight is None or not membership.known.any():
             raise ValueError(

@@ -88,7 +88,7 @@ def test_a_perfect_group_model_reproduces_full_annotation(apart):
     for chance, drawn in decisions:
         assert abs(drawn.mean() - chance) <= 3 * np.sqrt(chance * (1 - chance) / len(drawn))
     assert decisions.ngroups > 2
-    assert model.judge_ is None  # the neighbours are training rows
+    assert model.uncertainty_model_ is None  # the neighbours are training rows
 
 
 def test_proxy_dnn_is_the_filter_without_consistency_or_pruning(data):

@@ -124,7 +124,7 @@ def test_probabilities_are_matched_by_name_and_never_stored(data):
     assert len(pickle.dumps(sieve)) < len(data.y)
     with pytest.raises(ValueError, match="Pass their group_proba"):
         sieve.entropy(data.X)
-    with pytest.raises(ValueError, match="groups in fit"):
+    with pytest.raises(ValueError, match="the groups are 'A', 'B'"):
         sieve.entropy(data.X, group_proba=data.group_proba.add_prefix("p"))
     likeliest = data.group_proba.idxmax(axis=1).to_numpy()
     for proba in data.group_proba[["B", "A"]], data.group_proba["A"]:

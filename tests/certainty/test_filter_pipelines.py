@@ -15,6 +15,7 @@ from fairlearn.reductions import (
 )
 from scipy import sparse
 from sklearn import config_context
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
@@ -24,9 +25,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fairlearn_partial as fp
-from fairlearn_partial.certainty.draws import row_draws, steadiest_seed
-from fairlearn_partial.certainty.mitigators import chances
-from fairlearn_partial.certainty.search import choose
+from fairlearn_partial.certainty.rounding import chances
+from fairlearn_partial.certainty.threshold import choose
 
 
 def reduction(moment=None):
@@ -143,7 +143,7 @@ def test_auto_judges_each_threshold_on_the_whole_population():
     chosen = sieve.search_.query("chosen").squeeze()
     assert chosen["gap"] <= max(sieve.search_["gap"].min(), 0.01) + 0.005
     assert chosen["gap"] == pytest.approx(true_gap(sieve, data), abs=0.03)
-    table = sieve.search_.query("not drawn").set_index("threshold")
+    table = sieve.search_.query("not soft").set_index("threshold")
     assert table.loc[np.inf, "share_kept"] == 1
     for threshold in table.index[[0, -1]]:
         fixed = fp.CertaintyFilter(postprocess(), threshold=threshold).fit(data.X, data.y, recorded)
@@ -164,41 +164,7 @@ def test_auto_measures_the_estimators_notion(data):
     assert gaps() == gaps(constraints="equalized_odds") != gaps(constraints="demographic_parity")
 
 
-@pytest.mark.parametrize(
-    "estimator", [reduction(), ThresholdOptimizer(estimator=LogisticRegression())]
-)
-def test_a_drawn_decision_depends_on_the_row_alone(data, estimator):
-    sieve = fp.CertaintyFilter(estimator, threshold=1).fit(data.X, data.y, data.recorded)
-    decisions = sieve.predict(data.X)
-    np.testing.assert_array_equal(sieve.predict(data.X[::-1]), decisions[::-1])
-    assert [sieve.predict(row[None])[0] for row in data.X[:20]] == decisions[:20].tolist()
-
-
-def test_draws_are_uniform_and_the_same_in_any_form_of_table():
-    X = np.random.default_rng(0).integers(-1, 2, size=(12_000, 30)) / 2
-    draws = row_draws(X, 0)
-    assert np.histogram(draws, 4, (0, 1))[0] == pytest.approx([3000] * 4, abs=150)
-    assert abs(np.corrcoef(draws, row_draws(X, 1))[0, 1]) < 0.03
-    for form in sparse.csr_array(X), pd.DataFrame(X).astype("Float64"), -(-X).astype(np.float32):
-        np.testing.assert_array_equal(row_draws(form, 0), draws)
-    table = pd.DataFrame({"text": ["a", None, "b", "a"], "count": [1, 1, 1, None]})
-    assert len(set(row_draws(table, 0))) == 4
-    assert row_draws(table[:1].astype({"count": int}), 0) == row_draws(table, 0)[0]
-
-
-def test_a_number_or_a_blank_draws_the_same_in_any_type_of_column():
-    table = pd.DataFrame({"count": [1, 2, 3], "flag": [True, False, True], "blank": -np.nan})
-    forms = [
-        table.to_numpy(),
-        table.to_numpy().tolist(),
-        table.astype({"count": "category", "flag": object}),
-        table.assign(blank=pd.Series([None] * 3, dtype="string")),
-    ]
-    for form in forms:
-        np.testing.assert_array_equal(row_draws(form, 0), row_draws(table, 0))
-
-
-def test_a_dropped_column_draws_no_decision(data):
+def test_a_dropped_column_changes_no_decision(data):
     X = pd.DataFrame(data.X).add_prefix("x").assign(id=np.arange(len(data.y)))
     steps = make_column_transformer(("drop", ["id"]), remainder="passthrough"), reduction()
     sieve = fp.CertaintyFilter(make_pipeline(*steps), threshold=1).fit(X, data.y, data.recorded)
@@ -222,20 +188,7 @@ def test_a_mitigator_is_not_handed_a_single_group(data):
     with pytest.raises(ValueError, match="likeliest group of every row is 0"):
         fp.CertaintyFilter(reduction(), threshold=1).fit(data.X, data.y, group_proba=rare)
     grid = GridSearch(LogisticRegression(), DemographicParity(), grid_size=3)
-    assert fp.CertaintyFilter(grid).fit(data.X, data.y, group_proba=rare).search_["drawn"].all()
-
-
-def test_many_equal_rows_do_not_tip_a_groups_rate():
-    rng = np.random.default_rng(0)
-    X, halves = rng.integers(40, size=(4000, 1)), np.full(4000, 0.5)
-    group = 1 * (X[:, 0] < 20)
-
-    def realised(seed):
-        return gap(group, halves > row_draws(X, seed), sensitive_features=group)
-
-    firsts = range(0, 1000, 200)
-    chosen = [steadiest_seed(X, halves, group, first) for first in firsts]
-    assert max(map(realised, chosen)) < 0.05 < np.mean(list(map(realised, firsts)))
+    assert fp.CertaintyFilter(grid).fit(data.X, data.y, group_proba=rare).search_["soft"].all()
 
 
 def test_auto_compares_groups_within_the_control_features():
@@ -275,14 +228,15 @@ def test_auto_does_not_give_a_threshold_optimizer_groups_that_new_rows_lack(data
 
 
 def test_auto_does_not_understate_a_gap_on_probabilities_from_outside():
-    data = fp.datasets.make_grouped(20_000, random_state=0)
+    data = fp.datasets.make_grouped(10_000, random_state=0)
     in_b = data.sensitive_features == "B"
     hint = in_b ^ (np.random.default_rng(0).random(len(in_b)) < 0.2)
     proba = pd.Series(in_b).groupby(hint).transform("mean").to_numpy()
     sieve = fp.CertaintyFilter(LogisticRegression()).fit(data.X, data.y, group_proba=proba)
     assert sieve.search_["gap"][0] == pytest.approx(true_gap(sieve, data), abs=0.05)
-    sieve.fit(data.X, data.y, group_proba=data.group_proba)  # these follow X, and hide nothing
-    assert sieve.search_["gap"][0] == pytest.approx(true_gap(sieve, data), abs=0.05)
+    told = clone(sieve).set_params(proba_source="features")  # These follow X, and hide nothing.
+    told.fit(data.X, data.y, group_proba=data.group_proba)
+    assert told.search_["gap"][0] == pytest.approx(true_gap(told, data), abs=0.05)
     with pytest.raises(ValueError, match="does not vary"):
         sieve.fit(data.X, data.y, group_proba=0.5 + (proba - 0.5) / 100)
 
@@ -335,14 +289,41 @@ def test_groups_reach_a_pipeline_inside_a_search_and_frames_stay_frames(data):
 
 
 @pytest.mark.filterwarnings("ignore:The best model within the bounds")
-def test_auto_draws_the_groups_where_the_features_hardly_show_them():
+def test_auto_hands_on_probabilities_where_the_features_hardly_show_the_group():
     rng = np.random.default_rng(0)
-    group = rng.random(8000) < 0.5
-    skill = rng.normal(size=8000) + group
-    X = np.c_[skill + rng.normal(size=8000) / 2, rng.normal(size=(8000, 30))]
-    y, recorded = 1 * (skill > 0.5), fp.datasets.hide_groups(group, 0.03, random_state=0)
-    auto, fixed = (
-        fp.CertaintyFilter(postprocess(), threshold=threshold).fit(X, y, recorded).predict(X)
-        for threshold in ("auto", np.inf)
+    group = rng.random(4000) < 0.5
+    skill = rng.normal(size=4000) + group
+    X = np.c_[skill + rng.normal(size=4000) / 2, rng.normal(size=(4000, 15))]
+    X = pd.DataFrame(X, index=rng.permutation(4000))
+    y, recorded = 1 * (skill > 0.5), fp.datasets.hide_groups(group, 0.03, random_state=0).to_numpy()
+    fair = make_pipeline(StandardScaler(), postprocess())
+    auto, fixed = (fp.CertaintyFilter(fair, threshold=t).fit(X, y, recorded) for t in ("auto", 9))
+    assert auto.search_.query("soft")["gap"].item() < 0.8 * auto.search_["gap"][0]
+    gaps = [gap(y, model.predict(X), sensitive_features=group) for model in (auto, fixed)]
+    assert gaps[0] < 0.5 * gaps[1]
+
+
+def test_a_mitigator_that_takes_no_probabilities_gets_drawn_groups(data):
+    sieve = fp.CertaintyFilter(ThresholdOptimizer(estimator=LogisticRegression(), grid_size=20))
+    search = sieve.fit(data.X, data.y, data.recorded).search_
+    assert search["drawn"].tolist() == [False] * (len(search) - 1) + [True]
+    rare = np.random.default_rng(0).uniform(0, 0.4, len(data.y))
+    _, _, params = fp.CertaintyFilter(quick()).fit_resample(data.X, data.y, group_proba=rare)
+    assert list(params) == ["sensitive_features"]
+    assert params["sensitive_features"].mean() == pytest.approx(0.2, abs=0.04)
+
+
+@pytest.mark.parametrize("wrapper", [fp.CertaintyFilter, fp.baselines.PseudoLabelClassifier])
+def test_a_prefitted_model_stays_fitted_behind_a_threshold_optimizer(data, wrapper):
+    y = np.array(["no", "yes"])[data.y]
+    model = LogisticRegression().fit(data.X[:200], y[:200])
+    sieve = wrapper(ThresholdOptimizer(estimator=model, prefit=True, grid_size=100))
+    decisions = sieve.fit(data.X, y, data.recorded).predict(data.X) == "yes"
+    np.testing.assert_array_equal(sieve.estimator_.estimator_.coef_, model.coef_)
+    before, after = (
+        gap(data.y, d, sensitive_features=data.sensitive_features)
+        for d in (model.predict(data.X) == "yes", decisions)
     )
-    assert gap(y, auto, sensitive_features=group) < 0.5 * gap(y, fixed, sensitive_features=group)
+    assert after < 0.6 * before
+    with pytest.raises(ValueError, match="scores the class 'yes'"):
+        sieve.set_params(pos_label="no").fit(data.X, y, data.recorded)

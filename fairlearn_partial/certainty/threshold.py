@@ -1,0 +1,180 @@
+"""Choose a threshold by what it does to the whole population."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairlearn_partial._parallel import run_all
+from fairlearn_partial._split import make_folds
+from fairlearn_partial._statistics import Notion
+from fairlearn_partial._tables import take_params, take_rows
+from fairlearn_partial._types import Ints, Mask
+from fairlearn_partial.certainty.adapter import MitigatorAdapter, takes_groups
+from fairlearn_partial.certainty.gap import expected_gap
+from fairlearn_partial.certainty.uncertainty import GroupUncertainty
+from fairlearn_partial.groups.learners import draw_groups
+from fairlearn_partial.groups.membership import Membership
+from fairlearn_partial.groups.table import GroupTable
+from fairlearn_partial.inference.means import GroupMeanEstimator
+
+_GAP_TOLERANCE = 0.005
+_SMALL_GAP = 0.01  # or a model that is nearly constant would win on a gap of nothing
+_SHARES_KEPT = 1.0, 0.8, 0.6, 0.4, 0.2
+_MIN_CELL_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One way to train the estimator.
+
+    Attributes
+    ----------
+    adapter : MitigatorAdapter
+        The estimator, unfitted.
+    threshold : float
+        The threshold.
+    kept : ndarray of shape (n_rows,)
+        The rows that it keeps.
+    params : dict
+        The arguments of `fit` for all rows, with the groups that are handed on.
+    proba : DataFrame or None
+        Calibrated probabilities, if the estimator gets those in place of the groups.
+    is_calibrated : bool
+        Whether the groups come from calibrated probabilities, and are not the likeliest.
+    """
+
+    adapter: MitigatorAdapter
+    threshold: float
+    kept: Mask
+    params: dict[str, Any]
+    proba: pd.DataFrame | None = None
+    is_calibrated: bool = False
+
+    def fit(self, X: Any, y: Any, among: Any = True) -> MitigatorAdapter:
+        """Return a copy of the estimator, fitted on the rows kept `among` some."""
+        rows, params = np.flatnonzero(self.kept & among), self.params
+        if self.proba is not None:
+            params = params | {"group_proba": self.proba}
+            del params["sensitive_features"]
+        if len(rows) == len(y):
+            return self.adapter.fit(X, y, params)
+        return self.adapter.fit(take_rows(X, rows), y[rows], take_params(params, len(y), rows))
+
+    def predict_fold(self, X: Any, y: Any, fold: Mask, guessed: Any) -> Any:
+        """Return the decisions for all rows of a fold, from a fit on the others."""
+        model = self.fit(X, y, ~fold)
+        return model.predict(take_rows(X, np.flatnonzero(fold)), lambda: guessed[fold])
+
+
+@dataclass(frozen=True)
+class ThresholdSearch:
+    """The rows on which candidates are compared.
+
+    Attributes
+    ----------
+    table : GroupTable
+        The rows, with their labels, weights and strata.
+    assessed : GroupUncertainty
+        The ensemble's view of them.
+    membership : Membership
+        The calibrated group model's.
+    estimator : GroupMeanEstimator
+        Measures the gaps.
+    rng : Generator
+        Draws the folds and the groups.
+    """
+
+    table: GroupTable
+    assessed: GroupUncertainty
+    membership: Membership
+    estimator: GroupMeanEstimator
+    rng: np.random.Generator
+
+    def folds(self) -> list[Mask]:
+        """Return two halves of the rows."""
+        strata = 2 * self._cells + self.assessed.known
+        fold = make_folds(strata, self.table.data.clusters, 2, self.rng)
+        return [fold == 0, fold == 1]
+
+    def candidates(
+        self, adapter: MitigatorAdapter, keep: str, params: dict[str, Any]
+    ) -> list[Candidate]:
+        """Return the ways to try, beginning with the one that keeps the most rows."""
+        assessed, cells = self.assessed, self._cells
+        enough, found = np.minimum(np.bincount(cells), _MIN_CELL_ROWS), list[Candidate]()
+        for share in _SHARES_KEPT:
+            kept = assessed.support(keep, threshold := assessed.quantile(keep, share))
+            is_new = not any((kept == other.kept).all() for other in found)
+            if share == 1 or (is_new and (np.bincount(cells, weights=kept) >= enough).all()):
+                found.append(Candidate(adapter, threshold, kept, params))
+        if keep != "certain" or not takes_groups(adapter.estimator) or assessed.known.all():
+            return found
+        # Likeliest groups can leave most of a gap at every threshold. Calibrated ones are unbiased.
+        is_one_group = len(cells) - np.bincount(assessed.likeliest).max() < _MIN_CELL_ROWS
+        return [*([] if is_one_group else found), self._calibrated(found[0])]
+
+    def measure(
+        self,
+        candidates: list[Candidate],
+        folds: list[Mask],
+        guessed: Any,
+        goal: tuple[Notion, int],
+        n_jobs: int | None,
+    ) -> pd.DataFrame:
+        """Return each candidate's out-of-fold accuracy and gap on all rows, and mark the best.
+
+        `guessed` are the groups for an estimator that needs them in `predict`, and `goal` is the
+        notion with the position of the positive class.
+        """
+        table, (notion, positive), labels = self.table, goal, np.asarray(self.table.y)
+        classes, y = np.unique(labels, return_inverse=True)
+        jobs = (
+            partial(candidate.predict_fold, table.X, labels, fold, guessed)
+            for candidate in candidates
+            for fold in folds
+        )
+        answers, rows = run_all(jobs, n_jobs), []
+        for candidate in candidates:
+            decisions = np.empty_like(y)
+            for fold in folds:
+                decisions[fold] = np.searchsorted(classes, np.ravel(next(answers)))
+            outcomes = y, decisions, table.strata, len(classes), positive
+            rows.append(
+                {
+                    "threshold": candidate.threshold,
+                    "drawn": candidate.is_calibrated and candidate.proba is None,
+                    "soft": candidate.proba is not None,
+                    "share_kept": candidate.kept.mean(),
+                    "accuracy": np.average(decisions == y, weights=table.data.weights),
+                    "gap": expected_gap(self.estimator, notion, *outcomes).value,
+                }
+            )
+        results = pd.DataFrame(rows)
+        return results.assign(chosen=results.index == choose(results))
+
+    @property
+    def _cells(self) -> Ints:
+        """Numbers the combinations of likeliest group and label."""
+        classes, y = np.unique(np.asarray(self.table.y), return_inverse=True)
+        return self.assessed.likeliest * len(classes) + y
+
+    def _calibrated(self, everybody: Candidate) -> Candidate:
+        """Return the candidate that hands on the probabilities, or groups drawn from them."""
+        proba, names = self.membership.proba, self.assessed.names
+        drawn = {"sensitive_features": names[draw_groups(proba, self.rng.random(len(proba)))]}
+        candidate = replace(everybody, params=everybody.params | drawn, is_calibrated=True)
+        if not candidate.adapter.takes_proba:
+            return candidate
+        source = None if self.membership.is_attenuated else "features"
+        # Rows match by position, so the index must not look like that of another argument.
+        frame = pd.DataFrame(proba, index=np.zeros(len(proba)), columns=self.membership.groups)
+        return replace(candidate, adapter=candidate.adapter.for_proba(source), proba=frame)
+
+
+def choose(table: pd.DataFrame) -> int:
+    """Return the most accurate row among those whose gap is nearly the smallest."""
+    gaps = table["gap"].clip(lower=_SMALL_GAP)
+    return table["accuracy"][gaps <= gaps.min() + _GAP_TOLERANCE].idxmax()
