@@ -43,6 +43,11 @@ def effective_size(values: Floats, clusters: Ints) -> float:
     return len(clusters) / design_effects(values - values.mean(axis=0), clusters).mean()
 
 
+def effective_weights(weights: Floats, values: Floats, clusters: Ints) -> Floats:
+    """Return weights that are scaled to sum to the `effective_size`."""
+    return weights / weights.sum() * effective_size(values, clusters) if len(weights) else weights
+
+
 def count_draws(rows: Mask, cells: Ints, known: Mask, clusters: Ints | None) -> Floats:
     """Return how many independent chances of being known some rows of each cell have had.
 

@@ -106,6 +106,12 @@ class GroupData:
             likelihood=self.likelihood and self.likelihood.take(rows),
         )
 
+    def as_outside(self) -> "GroupData":
+        """Return the data with the probabilities as likelihoods, which X holds nothing of."""
+        assert self.external is not None
+        likelihood = as_likelihood(self.external, mean_proba(self.external))
+        return replace(self, external=None, likelihood=likelihood)
+
     def with_open_intersections(self) -> "GroupData":
         """Return the data with the intersections that the known rows cannot rule out."""
         return replace(self, recorded=with_open_intersections(self.recorded, self.annotated))

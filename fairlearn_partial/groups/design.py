@@ -80,9 +80,11 @@ class DesignMatrix:
     def context_sd(self) -> Floats:
         """The prior standard deviation of each context column's coefficient, then the intercept's.
 
-        It is smaller where the model only has to correct offsets.
+        It is smaller where the model only has to correct offsets, and for likelihoods, which say
+        next to nothing of a rare group.
         """
-        slope, intercept = (0.25, 0.7) if self.offsets else (1.0, _INTERCEPT_SD)
+        slope = 0.25 if self.offsets or self.marginal else 1.0
+        intercept = 0.7 if self.offsets else _INTERCEPT_SD
         return np.r_[np.full(self.context.shape[1], slope), intercept]
 
 

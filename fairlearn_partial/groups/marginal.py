@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from fairlearn_partial._clusters import effective_size
+from fairlearn_partial._clusters import effective_weights
 from fairlearn_partial._matrices import normalised
 from fairlearn_partial._types import Floats, Ints, Matrix
 from fairlearn_partial.groups.data import GroupData
@@ -26,8 +26,7 @@ from fairlearn_partial.groups.stacking import CrossFit, Stack, canonical_order
 from fairlearn_partial.groups.table import GroupTable
 
 _MAX_ROWS = 40_000
-_LOCAL_TEMPERATURE_SD, _LOCAL_MIXING_SD = 0.3, 0.1
-_TILT_SD = 1.5
+_TILT_SD, _INTERCEPT_SD = 0.25, 1.5
 # Real names leave the prior's logits wrong by about this much. A wider allowance would let the
 # sampling error of a few hundred known rows outweigh all the names.
 _TEMPERATURE_SD, _CONTEXT_SD = 0.07, 0.04
@@ -56,8 +55,6 @@ class MarginalModel:
         shares, they are the offset of the stack.
     shares : ndarray of shape (n_groups,)
         The offset of a row that has no probabilities.
-    localisation : Softmax or None
-        Turns the log likelihoods into those of this population, by its known rows.
     stack : Stack
         Gives the prior.
     tilt : Softmax
@@ -73,7 +70,6 @@ class MarginalModel:
     classifier: Any = None
     reads_external: bool = False
     shares: Floats = field(init=False)
-    localisation: Softmax | None = None
     stack: Stack = field(init=False)
     tilt: Softmax = field(init=False)
     calibration: Softmax | None = None
@@ -84,8 +80,7 @@ class MarginalModel:
         data, (self.design, matrix) = table.data, table.encoded
         assert data.likelihood is not None
         self.classifier, self.reads_external = cross_fit.classifier, data.external is not None
-        self.localisation = _fit_localisation(data)
-        likelihood, allowed = self._localised(data.likelihood), data.recorded.allowed()
+        likelihood, allowed = floored(data.likelihood), data.recorded.allowed()
         evidence = normalised(likelihood * allowed)
         teaches = (data.likelihood.given | ~allowed.all(axis=1)) & (data.weights > 0)
 
@@ -136,7 +131,7 @@ class MarginalModel:
         blank = ExternalProba(np.zeros(shape), np.zeros(shape[0], dtype=bool), None)
         offsets = self._offsets(external or blank, likelihood or blank)
         prior = self.stack.predict_proba(replace(design, offsets=offsets))
-        found = Evidence(prior + 1e-9, self._localised(likelihood or blank))
+        found = Evidence(prior + 1e-9, floored(likelihood or blank))
         return self._posterior(design.context, found)
 
     def _offsets(self, external: ExternalProba | None, likelihood: ExternalProba) -> list[Floats]:
@@ -149,35 +144,10 @@ class MarginalModel:
         rest = np.where(is_ruled_out | ~external.given[:, None], self.shares, rest)
         return [np.log(rest + 1e-4)]
 
-    def _localised(self, likelihood: ExternalProba) -> Floats:
-        values = floored(likelihood)
-        if self.localisation is not None:
-            logs = _centred_logs(values[likelihood.given])
-            values[likelihood.given] = softmax(self.localisation.logits(logs, [logs]), axis=1)
-        return values
-
     def _posterior(self, context: Matrix, found: Evidence) -> Floats:
         logs = [self.tilt.logits(context, [np.log(found.prior)]), np.log(found.likelihood)]
         logits = sum(logs) if self.calibration is None else self.calibration.logits(context, logs)
         return softmax(logits, axis=1)
-
-
-def _fit_localisation(data: GroupData) -> Softmax | None:
-    """Regress the known rows' groups on their log likelihoods, and divide by the groups' shares.
-
-    By Bayes' rule that is the likelihood among those rows. It holds for the unknown ones too, even
-    if some group answers less often.
-    """
-    assert data.likelihood is not None
-    rows = np.flatnonzero(data.annotated & data.likelihood.given)
-    if len(np.unique(data.recorded.group[rows])) < 2:
-        return None
-    logs = _centred_logs(floored(data.likelihood)[rows])
-    targets = np.eye(logs.shape[1])[data.recorded.group[rows]]
-    sd, weights = np.r_[np.full(logs.shape[1], _LOCAL_MIXING_SD), 10], _weights(data, rows, targets)
-    model = fit_softmax(logs, sd, targets, weights, [logs], [1], _LOCAL_TEMPERATURE_SD)
-    shares = weights @ softmax(model.logits(logs, [logs]), axis=1)
-    return replace(model, intercept=model.intercept - np.log(shares))
 
 
 def _refit(
@@ -190,20 +160,7 @@ def _refit(
     weight_sd: float,
 ) -> Softmax:
     """Fit the context, the intercepts and the weights of some logits to some rows' evidence."""
-    sd, targets = np.r_[np.full(context.shape[1], context_sd), _TILT_SD], evidence[rows]
-    weights, base = _weights(data, rows, targets), [part[rows] for part in logits]
-    means = [1.0] * len(base)
+    sd, targets = np.r_[np.full(context.shape[1], context_sd), _INTERCEPT_SD], evidence[rows]
+    base, means = [part[rows] for part in logits], [1.0] * len(logits)
+    weights = effective_weights(data.weights[rows], targets, data.clusters[rows])
     return fit_softmax(context[rows], sd, targets, weights, base, means, weight_sd, marginal=True)
-
-
-def _weights(data: GroupData, rows: Ints, targets: Floats) -> Floats:
-    """Return some rows' weights, scaled to sum to their effective sample size."""
-    weights = data.weights[rows]
-    if not len(rows):
-        return weights
-    return weights / weights.sum() * effective_size(targets, data.clusters[rows])
-
-
-def _centred_logs(likelihood: Floats) -> Floats:
-    logs = np.log(likelihood)
-    return logs - logs.mean(axis=1, keepdims=True)

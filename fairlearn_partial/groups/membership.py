@@ -107,6 +107,9 @@ def estimate_membership(
     membership = Membership.of(data, proba, model.quality_, evidence)
     if evidence is not None and not data.is_by_group:
         _warn_of_nonresponse(table, evidence)
+    if evidence is None and model.quality_ and data.can_recalibrate and not data.is_from_features:
+        proba, quality = _better_reading(model, table, proba, jackknife)
+        membership = Membership.of(data, proba, quality)
     if not ensemble or (raw := _raw_members(model, table)) is None:
         return membership
     # Each member departs from the calibrated probabilities as it did from the members' mean.
@@ -155,6 +158,29 @@ def condition(proba: Floats, allowed: Mask) -> Floats:
     np.copyto(proba, allowed, where=np.einsum("...k->...", proba)[..., None] == 0)
     proba /= np.einsum("...k->...", proba)[..., None]
     return proba
+
+
+def _better_reading(
+    model: GroupProbaEstimator, table: GroupTable, proba: Floats, jackknife: Jackknife | None
+) -> tuple[Floats, dict[str, float] | None]:
+    """Return the recalibrated probabilities, or a model of them as likelihoods, by their log loss.
+
+    Recalibration learns what X says of the groups from the known rows alone. If X holds nothing of
+    the probabilities' source, every row can teach that. Otherwise the second model counts the
+    source twice, and the known rows show it.
+    """
+    data, quality = table.data, model.quality_
+    assert data.external is not None
+    assert quality is not None
+    if not data.external.given[data.annotated].all():
+        return proba, quality
+    own = jackknife and Jackknife(jackknife.rows)
+    rival, _ = model._fit_predict(replace(table, data=data.as_outside()), jackknife=own)
+    if not model.quality_ or model.quality_["log_loss"] >= quality["log_loss"]:
+        return proba, quality
+    if jackknife and own:
+        jackknife.folds[:] = own.folds
+    return rival, model.quality_
 
 
 def _warn_of_nonresponse(table: GroupTable, evidence: Evidence) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from fairlearn_partial._clusters import effective_size
+from fairlearn_partial._clusters import effective_weights
 from fairlearn_partial._matrices import batches
 from fairlearn_partial._parallel import run_all
 from fairlearn_partial._parameters import draw_seed
@@ -165,8 +165,7 @@ def _fit_stacker(
     """
     n_offsets, n_learners = len(design.offsets), len(base) - len(design.offsets)
     mean = [0 if n_offsets else 1 / n_learners] * n_learners + [1.0] * n_offsets
-    weights = table.data.weights[rows]
-    weights = weights / weights.sum() * effective_size(targets, table.data.clusters[rows])
+    weights = effective_weights(table.data.weights[rows], targets, table.data.clusters[rows])
     context, sd = design.context[rows], 0.3 if n_offsets else 1.0
     return fit_softmax(
         context, design.context_sd, targets, weights, base, mean, sd, marginal=design.marginal

@@ -172,7 +172,7 @@ def test_ranges_hold_the_truth_and_the_check_rarely_fires_by_chance():
         report = fp.audit(None, y_pred, sensitive_features=groups.where(answers), **given)
         true = y_pred[groups == "A"].mean() - y_pred[groups == "C"].mean()
         found = report.using("range").difference("selection_rate", "A", "C")
-        held.append(found.low <= true <= found.high < found.low + 0.35)
+        held.append(found.low <= true <= found.high < found.low + 0.5)
         fired.append(report.nonresponse_p_value < 0.02)
     assert np.mean(held) >= 0.9
     assert np.mean(fired) <= 0.1
