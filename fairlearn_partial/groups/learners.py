@@ -42,6 +42,8 @@ class LinearLearner:
     def __init__(self, prior_sd: float, design: DesignMatrix, targets: Floats, seed: int) -> None:
         self.used = _used_columns(design.columns)
         sd = np.r_[np.full(design.features.shape[1], prior_sd), design.context_sd]
+        if design.marginal:  # All rows teach a large group, and a rare one has to be shrunk.
+            sd[:-1] = prior_sd
         features, offsets = _take_columns(design.columns, self.used), design.offsets
         sd, means = sd[np.r_[self.used, -1]], [1.0] * len(offsets)
         self.model = fit_softmax(

@@ -58,8 +58,8 @@ class MarginalModel:
     stack : Stack
         Gives the prior.
     tilt : Softmax
-        Refits the prior by marginal likelihood, given all of the context. If not answering may
-        depend on the group, it is fitted to the unknown rows alone.
+        Adds the context that the stack left out, by marginal likelihood. If not answering may
+        depend on the group, it refits all of the context, to the unknown rows alone.
     calibration : Softmax or None
         Tempers the prior and the likelihood, by known rows that are missing at random.
     quality : dict or None
@@ -102,7 +102,8 @@ class MarginalModel:
 
         context, rows = matrix.context, np.flatnonzero(teaches & ~(data.known & data.is_by_group))
         logs = [np.log(found.prior)]
-        self.tilt = _refit(data, rows, context, evidence, logs, _TILT_SD, 1e-6)
+        is_fitted = np.arange(context.shape[1]) < design.context.shape[1] * (not data.is_by_group)
+        self.tilt = _refit(data, rows, context, evidence, logs, _TILT_SD * ~is_fitted + 1e-6, 1e-6)
         known, group = np.flatnonzero(data.annotated), data.recorded.group
         if data.is_by_group or len(np.unique(group[known])) < 2:
             return self._posterior(context, found), found
@@ -156,7 +157,7 @@ def _refit(
     context: Matrix,
     evidence: Floats,
     logits: list[Floats],
-    context_sd: float,
+    context_sd: Floats | float,
     weight_sd: float,
 ) -> Softmax:
     """Fit the context, the intercepts and the weights of some logits to some rows' evidence."""
