@@ -10,8 +10,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairlearn_partial._inputs import check_aligned
-from fairlearn_partial._labels import check_label_spellings, read_labels
+from fairlearn_partial._inputs import check_aligned, read_weights
+from fairlearn_partial._labels import check_label_spellings, find_labelled, read_labels
 from fairlearn_partial._parameters import preview
 from fairlearn_partial._tables import count_rows, is_documents
 
@@ -70,6 +70,12 @@ def check_column_order(estimator: Any, X: Any, *, reset: bool) -> None:
 
 def accuracy(estimator: Any, y: Any, decisions: Any, sample_weight: Any) -> float:
     """Return the share of right decisions, unless y spells the classes in another way."""
+    if getattr(estimator, "missing_labels", None) == "allow":
+        y, labelled = find_labelled(y, len(decisions), "allow")
+        decisions, sample_weight = (
+            decisions[labelled],
+            read_weights(sample_weight, len(labelled))[labelled],
+        )
     y = np.asarray(read_labels(y, len(decisions)))
     labels = estimator.classes_.tolist() + pd.unique(y).tolist()
     check_label_spellings(list(dict.fromkeys(labels)), "y, with the labels of fit,")

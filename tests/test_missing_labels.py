@@ -51,6 +51,7 @@ def test_the_learner_and_the_accuracy_see_only_labelled_rows():
     fair = allowing(max_gap=1).fit(TRAIN.X, y, sensitive_features=GROUPS)
     plain = LogisticRegression().fit(TRAIN.X[~IS_SURVEYED], y[~IS_SURVEYED])
     np.testing.assert_array_equal(fair.predict(NEW.X), plain.predict(NEW.X))
+    assert fair.score(TRAIN.X, y) == pytest.approx(fair.accuracy_)
     assert fair.accuracy_ == pytest.approx(plain.score(TRAIN.X[~IS_SURVEYED], y[~IS_SURVEYED]))
 
 

@@ -154,7 +154,7 @@ def align(
     raise ValueError(
         f"The columns of {external.argument} ({described}) do not match the groups in "
         f"sensitive_features ({preview(recorded.names)}). Pass a data frame with a column named "
-        "after each group."
+        "after each group; the functions in fp.names take groups= for that."
     )
 
 
