@@ -112,8 +112,6 @@ def spread_evenly(n_rows: int, most: int) -> Ints:
 
 def take_rows(X: Any, rows: Ints | slice) -> Any:
     """Return rows of any X, by position."""
-    if _is_arrow(X):  # which scikit-learn 1.6 cannot index
-        return X[rows] if isinstance(rows, slice) else X.take(rows)
     if _is_tensor(X):
         return X[rows]
     return X.tocsr()[rows] if sparse.issparse(X) else _safe_indexing(X, rows)

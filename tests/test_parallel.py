@@ -1,6 +1,7 @@
 """Parallel work runs as it is on any joblib backend, a Dask cluster included."""
 
 import importlib
+import multiprocessing
 import os
 import sys
 from pathlib import Path
@@ -94,7 +95,6 @@ def test_the_runners_results_equal_the_serial_ones(cluster, tmp_path):
     pd.testing.assert_frame_equal(found, results("1"))
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
 def test_the_multiprocessing_backend_gives_the_serial_results(data):
     def results(n_jobs):
         fair = fp.FairClassifier(LogisticRegression(), n_folds=2, n_jobs=n_jobs)
@@ -103,6 +103,7 @@ def test_the_multiprocessing_backend_gives_the_serial_results(data):
         own = fp.estimate_group_proba(**rows, group_model=LogisticRegression(), n_jobs=n_jobs)
         return np.c_[fair.fit(**rows).predict_proba(data.X), sieve.fit(**rows).entropy(data.X), own]
 
+    multiprocessing.set_forkserver_preload(["fairlearn_partial"])  # or each new pool imports it
     with joblib.parallel_config(backend="multiprocessing"):
         found = results(2)
     np.testing.assert_allclose(found, results(None), atol=1e-9)

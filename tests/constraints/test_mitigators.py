@@ -190,12 +190,14 @@ def test_clone_set_params_and_refit(data):
         expected(fair.fit(data.X, data.y, sensitive_features=data.recorded), data.X), first
     )
 
-    loose = clone(fair).set_params(constraints__difference_bound=0.1, constraints__group_model__C=5)
+    loose = clone(fair).set_params(
+        constraints__difference_bound=0.1, constraints__group_model__max_iter=500
+    )
     loose.fit(data.X, data.y, sensitive_features=data.recorded)
     assert loose.constraints_.gamma(lambda X: expected(loose, X)).max() == pytest.approx(
         0.1, abs=0.005
     )
-    assert (loose.constraints_.group_model.C, moment.group_model.C) == (5, 1)
+    assert (loose.constraints_.group_model.max_iter, moment.group_model.max_iter) == (500, 100)
 
 
 def test_pipeline_under_cross_validation(data):

@@ -55,8 +55,8 @@ def test_softmax_agrees_with_scikit_learn():
     data = make_grouped(300, n_groups=3, random_state=0)
     targets = pd.get_dummies(data.sensitive_features).to_numpy(float)
     weights = 1.0 + data.y
-    model = fit_softmax(data.X, np.r_[np.full(5, 0.5), 1e3], targets, weights)
-    reference = LogisticRegression(C=0.25, tol=1e-8)
+    model = fit_softmax(data.X, np.r_[np.ones(5), 1e3], targets, weights)
+    reference = LogisticRegression(tol=1e-8)
     reference.fit(data.X, data.sensitive_features, weights)
     assert_allclose(softmax(model.logits(data.X), 1), reference.predict_proba(data.X), atol=1e-3)
 

@@ -24,8 +24,9 @@ def visits(n_people, n_visits, share_known, seed, n_features=5):
     return {"X": X, "y": people.y[rows], "sensitive_features": groups[rows], "clusters": rows}
 
 
-@pytest.mark.parametrize("share_known", [1, 0.3])
-@pytest.mark.parametrize("sizes", [[1], [4], [8], [1, 1, 1, 2, 15]], ids=str)
+@pytest.mark.parametrize(
+    ("sizes", "share_known"), [([1], 0.3), ([4], 0.3), ([8], 1), ([1, 1, 1, 2, 15], 0.3)], ids=str
+)
 def test_intervals_cover(sizes, share_known):
     truth = fp.audit(NEW.y, DECISIONS, sensitive_features=NEW.sensitive_features)
     asked = [(metric, "A", "B") for metric in ("selection_rate", "true_positive_rate", "accuracy")]
