@@ -38,8 +38,6 @@ from fairlearn_partial.groups.membership import estimate_membership
 from fairlearn_partial.groups.reading import make_group_model, read_group_table
 from fairlearn_partial.groups.sensitive import read_strata
 from fairlearn_partial.groups.table import GroupTable
-from fairlearn_partial.inference.fitting import fit_mean_estimator
-from fairlearn_partial.inference.proxy import overall_attenuation
 
 _EVIDENCE = "group_proba", "group_likelihood"
 
@@ -466,10 +464,7 @@ class CertaintyFilter(Versioned, BaseEstimator):
         data = replace(data, weights=read_weights(params.get("sample_weight"), len(labels)))
         strata, _ = read_strata(params.get("control_features"), len(labels))
         table = GroupTable(X, pd.Series(labels), data, strata)
-        membership = estimate_membership(stack, table)
-        overall_attenuation(membership, data.weights)  # refuses probabilities that show no gap
-        estimator = fit_mean_estimator(stack, table, membership)
-        return ThresholdSearch(table, assessed, membership, estimator, make_rng(seed))
+        return ThresholdSearch(table, assessed, estimate_membership(stack, table), make_rng(seed))
 
     def _search(
         self,

@@ -9,16 +9,15 @@ import pandas as pd
 
 from fairlearn_partial._parallel import run_all
 from fairlearn_partial._split import make_folds
-from fairlearn_partial._statistics import Notion
+from fairlearn_partial._statistics import Notion, gap, group_means
 from fairlearn_partial._tables import take_params, take_rows
 from fairlearn_partial._types import Ints, Mask
 from fairlearn_partial.certainty.adapter import MitigatorAdapter, takes_groups
-from fairlearn_partial.certainty.gap import expected_gap
 from fairlearn_partial.certainty.uncertainty import GroupUncertainty
 from fairlearn_partial.groups.learners import draw_groups
 from fairlearn_partial.groups.membership import Membership
 from fairlearn_partial.groups.table import GroupTable
-from fairlearn_partial.inference.means import GroupMeanEstimator
+from fairlearn_partial.inference.proxy import overall_attenuation
 
 _GAP_TOLERANCE = 0.005
 _SMALL_GAP = 0.01  # or a model that is nearly constant would win on a gap of nothing
@@ -80,9 +79,8 @@ class ThresholdSearch:
     assessed : GroupUncertainty
         The ensemble's view of them.
     membership : Membership
-        The calibrated group model's.
-    estimator : GroupMeanEstimator
-        Measures the gaps.
+        The calibrated group model's, by which gaps are measured. AIPW would rank the candidates by
+        its noise, and wrong those that the known rows have steered.
     rng : Generator
         Draws the folds and the groups.
     """
@@ -90,7 +88,6 @@ class ThresholdSearch:
     table: GroupTable
     assessed: GroupUncertainty
     membership: Membership
-    estimator: GroupMeanEstimator
     rng: np.random.Generator
 
     def folds(self) -> list[Mask]:
@@ -131,6 +128,9 @@ class ThresholdSearch:
         """
         table, (notion, positive), labels = self.table, goal, np.asarray(self.table.y)
         classes, y = np.unique(labels, return_inverse=True)
+        comparisons = list(notion.comparisons(y, table.strata, len(classes), positive))
+        weights, proba = table.data.weights, self.membership.proba
+        shown = overall_attenuation(self.membership, weights)
         jobs = (
             partial(candidate.predict_fold, table.X, labels, fold, guessed)
             for candidate in candidates
@@ -141,15 +141,20 @@ class ThresholdSearch:
             decisions = np.empty_like(y)
             for fold in folds:
                 decisions[fold] = np.searchsorted(classes, np.ravel(next(answers)))
-            outcomes = y, decisions, table.strata, len(classes), positive
+            rates = np.array(
+                [
+                    group_means(v[y, decisions], weights * counted, proba)
+                    for v, counted in comparisons
+                ]
+            )
             rows.append(
                 {
                     "threshold": candidate.threshold,
                     "drawn": candidate.is_calibrated and candidate.proba is None,
                     "soft": candidate.proba is not None,
                     "share_kept": candidate.kept.mean(),
-                    "accuracy": np.average(decisions == y, weights=table.data.weights),
-                    "gap": expected_gap(self.estimator, notion, *outcomes).value,
+                    "accuracy": np.average(decisions == y, weights=weights),
+                    "gap": min(gap(rates, present=~np.isnan(rates)).max() / shown, 1),
                 }
             )
         results = pd.DataFrame(rows)

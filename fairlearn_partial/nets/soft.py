@@ -17,7 +17,6 @@ from fairlearn_partial._labels import positive_for_gap
 from fairlearn_partial._parameters import check_choice, draw_seed
 from fairlearn_partial._statistics import read_notion
 from fairlearn_partial._types import Floats, Ints
-from fairlearn_partial.certainty.gap import expected_gap
 from fairlearn_partial.groups.diagnostics import check_two_groups
 from fairlearn_partial.groups.estimator import GroupProbaEstimator
 from fairlearn_partial.groups.external import read_external
@@ -32,6 +31,7 @@ from fairlearn_partial.nets.batches import balanced, shuffled
 from fairlearn_partial.nets.classifier import NetClassifier
 from fairlearn_partial.nets.devices import seeded
 from fairlearn_partial.nets.ensemble import BaggedGroupNetClassifier
+from fairlearn_partial.nets.gap import expected_gap
 from fairlearn_partial.nets.inputs import Inputs, is_dataset
 from fairlearn_partial.nets.loss import CrossEntropy, SoftFairLoss
 from fairlearn_partial.nets.modules import Adapted
@@ -323,7 +323,7 @@ class SoftFairNetClassifier(NetClassifier):
         with seeded(0, inputs.device):  # for a Dataset that augments its items
             decisions = self._predict_rows(inputs, tested).argmax(axis=1)
         estimator = fit_mean_estimator(model, table, membership).take(tested)
-        outcomes = labels[tested], decisions, table.strata[tested], n_classes, loss.positive
+        outcomes = labels[tested], decisions, n_classes, loss.positive
         self.gap_ = expected_gap(estimator, loss.notion, *outcomes)
         if tested is train:
             self.gap_ = replace(self.gap_, low=np.nan, high=np.nan, reason=_IN_SAMPLE)

@@ -298,7 +298,7 @@ def test_auto_hands_on_probabilities_where_the_features_hardly_show_the_group():
     y, recorded = 1 * (skill > 0.5), fp.datasets.hide_groups(group, 0.03, random_state=0).to_numpy()
     fair = make_pipeline(StandardScaler(), postprocess())
     auto, fixed = (fp.CertaintyFilter(fair, threshold=t).fit(X, y, recorded) for t in ("auto", 9))
-    assert auto.search_.query("soft")["gap"].item() < 0.8 * auto.search_["gap"][0]
+    assert auto.search_.query("soft")["gap"].item() < 0.5 * auto.search_["gap"][0]
     gaps = [gap(y, model.predict(X), sensitive_features=group) for model in (auto, fixed)]
     assert gaps[0] < 0.5 * gaps[1]
 

@@ -1,4 +1,4 @@
-"""The true gap to expect of some decisions."""
+"""The true gap to expect of a network's decisions."""
 
 from dataclasses import replace
 
@@ -18,7 +18,6 @@ def expected_gap(
     notion: Notion,
     y: Ints,
     decisions: Ints,
-    strata: Ints,
     n_classes: int,
     positive: int,
 ) -> Estimate:
@@ -27,7 +26,7 @@ def expected_gap(
     Beside AIPW's interval, the value is the posterior mean. Where some group has no known row that
     counts, it is the group model's.
     """
-    comparisons = notion.comparisons(y, strata, n_classes, positive)
+    comparisons = notion.comparisons(y, np.zeros_like(y), n_classes, positive)
     terms = [Terms(values[y, decisions], rows) for values, rows in comparisons if rows.any()]
     rates = [estimator.estimate(part, y * n_classes + decisions) for part in terms]
     found, known = estimate_gap(rates, _LEVEL), estimator.known
