@@ -17,9 +17,10 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from skorch import NeuralNetClassifier
-from tqdm import trange
+from tqdm import tqdm
 
 import fairlearn_partial as fp
+from fairlearn_partial._parallel import run_all
 from fairlearn_partial.nets.modules import mlp
 
 NOTIONS = "demographic_parity", "equalized_odds"
@@ -68,7 +69,7 @@ def fairness(seed: int) -> dict[str, dict[str, float]]:
 
 
 def decisions(seed: int, folder: Path | None) -> dict[str, dict[str, float]]:
-    """Score a 64-32 network's decisions on the protocol, with and without their own penalty."""
+    """Score a 64-32 network's decisions with and without their own penalty, and its `gap_`."""
     results = {}
     for name in TASKS:
         data = split(name, folder, seed)
@@ -78,6 +79,8 @@ def decisions(seed: int, folder: Path | None) -> dict[str, dict[str, float]]:
             ).fit(data.X, data.y, data.recorded)
             scores, found = data.score(model.predict(data.X_test), notion), model.gap_
             scores |= {"gap_": found.value, "width": found.high - found.low}
+            scores["error"] = abs(found.value - scores["gap"])
+            scores["covers"] = np.nan if found.reason else found.low <= scores["gap"] <= found.high
             results[f"{name} {notion} {settings}"] = scores
     return results
 
@@ -204,6 +207,7 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["fairness", "decisions", "text", "speed"])
     parser.add_argument("--data", type=Path, help="the folder of data sets other than Adult")
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--jobs", type=int, default=1, help="how many seeds run at a time")
     parser.add_argument("--device", default="cpu", help="where to time")
     parser.add_argument("--encoder", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--rows", type=int, default=10_000, help="of text, to train on")
@@ -219,5 +223,7 @@ if __name__ == "__main__":
             "decisions": partial(decisions, folder=arguments.data),
             "text": partial(text, encoder=arguments.encoder, n_rows=arguments.rows),
         }[arguments.what]
-        runs = pd.concat([pd.DataFrame(job(seed)).T for seed in trange(arguments.seeds)])
-        print(runs.groupby(level=0, sort=False).agg(["mean", "std"]).round(3).to_string())
+        done = run_all((partial(job, seed) for seed in range(arguments.seeds)), arguments.jobs)
+        tables = [pd.DataFrame(found, dtype=float).T for found in tqdm(done, total=arguments.seeds)]
+        runs = pd.concat(tables)
+        print(runs.groupby(level=0, sort=False).agg(["mean", "std", "count"]).round(3).to_string())
