@@ -62,8 +62,9 @@ def default(name: str, seed: int, folder: Path | None) -> list[dict[str, Any]]:
     guesser = LogisticRegression(max_iter=1000).fit(clues[known], data.groups[known])
     guessed = np.where(known, data.groups, guesser.predict(clues))
     bound = 0.01 * data.recorded.value_counts(normalize=True).max()
+    solver = "newton-cholesky" if is_wide(data.X) else "lbfgs"  # whichever is faster
     for notion, moment in MOMENTS.items():
-        learner = LogisticRegression(max_iter=1000)
+        learner = LogisticRegression(solver=solver, max_iter=1000)
         fair = ExponentiatedGradient(learner, moment(difference_bound=bound))
         sieve = fp.CertaintyFilter(make_pipeline(FunctionTransformer(compact), fair))
         sieve.fit(data.X, data.y, data.recorded)
@@ -79,9 +80,14 @@ def default(name: str, seed: int, folder: Path | None) -> list[dict[str, Any]]:
     return results
 
 
+def is_wide(X: np.ndarray) -> bool:
+    """Return whether X is a wide table of indicators."""
+    return X.shape[1] > 50
+
+
 def compact(X: np.ndarray) -> Any:
-    """Return a wide table of indicators as a sparse matrix, which the learner fits much faster."""
-    return sparse.csr_array(X) if X.shape[1] > 50 else X
+    """Return a wide table as a sparse matrix, which the learner fits much faster."""
+    return sparse.csr_array(X) if is_wide(X) else X
 
 
 def speed(model: Any) -> dict[str, float]:
