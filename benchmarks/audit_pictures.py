@@ -1,5 +1,11 @@
-"""Draw the manual's picture of the frontier."""
+"""Draw the manual's picture of the frontier, and run its two reviews to photograph their pages."""
 
+import argparse
+import contextlib
+import os
+import re
+import subprocess
+import tempfile
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -30,5 +36,26 @@ def draw_frontiers() -> None:
     figure.savefig(IMAGES / "frontier.png", dpi=100)
 
 
+def photograph(example: str, page: str, picture: str, folder: Path, data: Path) -> None:
+    """Run a page's example in a folder, and save the top of what it writes. This needs Chromium."""
+    [code] = re.findall(r"```python\n(.*?)```", (IMAGES.parent / example).read_text(), re.DOTALL)
+    code = code.replace('"hmda.parquet"', repr(str(data.resolve() / "hmda.parquet")))
+    with contextlib.chdir(folder):
+        exec(code, {})
+    flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--hide-scrollbars"]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    flags += [f"--user-data-dir={folder / 'profile'}", "--window-size=920,1150"]
+    command = ["chromium", *flags, f"--screenshot={IMAGES / picture}", (folder / page).as_uri()]
+    subprocess.run(command, check=True, capture_output=True)
+
+
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of hmda.parquet")
+    parser.add_argument("--pages", type=Path, help="a folder in which to keep the pages")
+    options = parser.parse_args()
     draw_frontiers()
+    with tempfile.TemporaryDirectory() as temporary:
+        folders = (options.pages or Path(temporary)).resolve(), options.data
+        photograph("audit-hiring.md", "hiring.html", "audit-page.png", *folders)
+        photograph("audit-hmda.md", "mortgages.html", "audit-hmda.png", *folders)

@@ -18,7 +18,9 @@ import numpy as np
 from fairlearn_partial._parameters import check_choice
 from fairlearn_partial._types import Floats, Ints, Mask
 
-Event: TypeAlias = Literal["all", "selected", "positive", "negative", "correct", "wrong"]
+Event: TypeAlias = Literal[
+    "all", "selected", "rejected", "positive", "negative", "correct", "wrong"
+]
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ def _happens(event: Event, y: Any, y_pred: Ints, positive: int) -> Mask:
             return np.ones(y_pred.shape, dtype=bool)
         case "selected":
             return y_pred == positive
+        case "rejected":
+            return y_pred != positive
         case "positive":
             return y == positive
         case "negative":

@@ -1,12 +1,17 @@
 """Measure a model's fairness on the true groups."""
 
-from dataclasses import replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fairlearn_partial._parameters import check_choice
 from fairlearn_partial._types import Seed
+from fairlearn_partial.auditing.metrics import read_metrics
+from fairlearn_partial.auditing.outcomes import together
+from fairlearn_partial.auditing.partition import read_controls, read_periods
 from fairlearn_partial.auditing.report import AuditReport
 from fairlearn_partial.auditing.rows import AuditRows, read_level
+from fairlearn_partial.groups.names import place
 from fairlearn_partial.groups.reading import make_group_model
 
 
@@ -20,6 +25,10 @@ def audit(
     X: Any = None,
     clusters: Any = None,
     y_score: Any = None,
+    metrics: Any = None,
+    reference_group: Hashable | None = None,
+    control_features: Any = None,
+    periods: Any = None,
     pos_label: Any = None,
     sample_weight: Any = None,
     known_proba: Any = None,
@@ -46,8 +55,8 @@ def audit(
     y_true : array-like of shape (n_rows,) or None
         Classes, or a continuous outcome. Selection rates need none.
     y_pred : array-like of shape (n_rows,)
-        Decisions, or continuous predictions. Numbers count as continuous if some are not whole, or
-        if more than 20 differ.
+        Decisions, or continuous predictions. Without `metrics`, numbers count as continuous if some
+        are not whole, or if more than 20 differ.
     sensitive_features, group_proba, group_likelihood
         The groups, as in `estimate_group_proba`. Beside known rows, probabilities are used only if
         those rows can test them, and so not if they were learnt from those rows.
@@ -58,7 +67,29 @@ def audit(
         Rows with one value belong together, such as a person's visits or an oversampled row's
         copies. They share a fold, and count once in a variance. Otherwise rows are independent.
     y_score : array-like of shape (n_rows,), default=None
-        A score, or any other number, whose group means are wanted as `mean_score`.
+        The model's score, which is higher for the positive class. Without one, a metric of scores
+        reads `y_pred`.
+    metrics : str, dict or list of them, default=None
+        What to compare, which also settles how each column is read. By default, the usual rates of
+        decisions, and the means of numbers.
+
+        - Of decisions: "selection_rate", "true_positive_rate", "false_positive_rate",
+          "false_negative_rate", "precision", "false_discovery_rate", "false_omission_rate",
+          "accuracy", "error_rate", or a notion.
+        - Of scores: "roc_auc", "log_loss", "mean_score", and "calibration", the mean of the label
+          less the score.
+        - Of numbers: "mean_prediction", "mean_outcome", "mean_absolute_error",
+          "mean_squared_error".
+        - A dict gives names to values of your own: a column, in which NaN does not count, or a
+          function of `y_true` and `y_pred` that returns one.
+    reference_group : hashable, default=None
+        The group that ratios are taken to. By default, the one with the highest selection rate, or
+        without decisions, the highest of the first metric.
+    control_features : array-like of shape (n_rows,) or (n_rows, n_columns), default=None
+        Groups are compared only among rows that agree in these. Rates are then standardised to
+        everybody's mix of strata, and a gap is the worst stratum's.
+    periods : array-like of shape (n_rows,), default=None
+        Each row's period, such as its quarter, for `by_period` and `change`.
     pos_label : label, default=None
         The positive class, unless it is plain, as with 0 and 1, booleans, or "no" and "yes".
     sample_weight : array-like of shape (n_rows,), default=None
@@ -100,14 +131,6 @@ def audit(
     >>> 0.4 < gap.low < gap.value < gap.high < 0.7
     True
     """
-    level = read_level(confidence_level)
-    check_choice(scope, "scope", ("population", "rows"))
-    if not infer_groups and any(
-        v is not None for v in (group_proba, group_likelihood, group_model)
-    ):
-        raise ValueError(
-            "infer_groups is False. Leave out group_proba, group_likelihood and group_model."
-        )
     rows = AuditRows(
         y_true,
         y_pred,
@@ -119,19 +142,94 @@ def audit(
         clusters,
         sample_weight,
         known_proba,
+        control_features,
+        periods,
     )
-    outcomes = rows.read_outcomes(pos_label, missing_labels)
-    model = make_group_model(
+    auditor = Auditor(
+        metrics,
+        reference_group,
+        pos_label,
         group_model,
         missing_values,
+        proba_source,
+        nonresponse,
+        missing_labels,
+        infer_groups,
+        scope,
+        confidence_level,
         n_jobs,
         random_state,
-        proba_source=proba_source,
-        nonresponse=nonresponse,
     )
-    estimator = rows.fit_estimator(model, outcomes, infer=infer_groups, add_declared=True)
-    estimator = replace(estimator, population=scope == "population")
+    return auditor.run({None: rows})[None]
 
-    inferred = bool(infer_groups or estimator.known.all())
-    method = estimator.methods[0] if inferred else "bounds"
-    return AuditReport(estimator, outcomes, level, method, inferred)
+
+@dataclass(frozen=True)
+class Auditor:
+    """The arguments of `audit` that do not have an entry for each row."""
+
+    metrics: Any
+    reference_group: Hashable | None
+    pos_label: Any
+    group_model: Any
+    missing_values: Any
+    proba_source: str | None
+    nonresponse: str
+    missing_labels: str
+    infer_groups: bool
+    scope: str
+    confidence_level: float
+    n_jobs: int | None
+    random_state: Seed
+
+    def run(self, models: Mapping[Hashable, AuditRows]) -> dict[Hashable, AuditReport]:
+        """Audit some models' predictions for the same rows, with one group model."""
+        level, metrics = read_level(self.confidence_level), read_metrics(self.metrics)
+        check_choice(self.scope, "scope", ("population", "rows"))
+        rows = next(iter(models.values()))
+        evidence = rows.group_proba, rows.group_likelihood, self.group_model
+        if not self.infer_groups and any(given is not None for given in evidence):
+            raise ValueError(
+                "infer_groups is False. Leave out group_proba, group_likelihood and group_model."
+            )
+        outcomes = {
+            name: own.read_outcomes(self.pos_label, self.missing_labels, metrics)
+            for name, own in models.items()
+        }
+        if len({tuple(own.shown) for own in outcomes.values()}) > 1:
+            raise ValueError(
+                "Some models' predictions look like decisions, and others like scores. Pass the "
+                "same kind for all, or say which they are with metrics."
+            )
+        joint = together(list(outcomes.values()))
+        strata = read_controls(rows.control_features, len(joint.cells))
+        periods = read_periods(rows.periods, len(joint.cells))
+        stated: dict[str, Any] = {
+            "proba_source": self.proba_source,
+            "nonresponse": self.nonresponse,
+        }
+        model = make_group_model(
+            self.group_model, self.missing_values, self.n_jobs, self.random_state, **stated
+        )
+        partitions = [partition for partition in (strata, periods) if partition is not None]
+        fitting = rows.prepare(model, joint, partitions, infer=self.infer_groups)
+        if self.reference_group is not None:
+            place(self.reference_group, fitting.table.data.recorded.names)
+        estimator = replace(fitting.fit(), population=self.scope == "population")
+
+        inferred = bool(self.infer_groups or estimator.known.all())
+        method, kept = estimator.methods[0] if inferred else "bounds", fitting.kept()
+        return {
+            name: AuditReport(
+                estimator,
+                own,
+                level,
+                method,
+                inferred,
+                _reference=self.reference_group,
+                _strata=strata,
+                _periods=periods,
+                _fitting=kept,
+                _name=name,
+            )
+            for name, own in outcomes.items()
+        }

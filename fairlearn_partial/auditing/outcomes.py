@@ -1,7 +1,7 @@
-"""Read an audit's labels and predictions, and find the statistics that they allow."""
+"""Read an audit's labels and predictions, and work out the terms of its metrics."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,12 @@ import pandas as pd
 from fairlearn_partial._inputs import read_numbers
 from fairlearn_partial._labels import MAX_CLASSES, find_positive, is_continuous, read_labels
 from fairlearn_partial._parameters import preview
-from fairlearn_partial._statistics import NOTIONS, STATISTICS, Terms
+from fairlearn_partial._statistics import STATISTICS, Ranking, Terms
+from fairlearn_partial._tables import as_frame
 from fairlearn_partial._types import Floats, Ints, Mask
+from fairlearn_partial.auditing.metrics import ERRORS, MEANS, OF_SCORES, RATES, Metrics
 
-_MEANS = {"y_pred": "mean_prediction", "y_score": "mean_score", "y_true": "mean_outcome"}
-_ALIASES = {"accuracy_score": "accuracy", "precision_score": "precision"}
 _WITHOUT_LABEL = "selection_rate", "mean_prediction", "mean_score"
-METRIC_NAMES = [*STATISTICS, *_MEANS.values()]
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,10 @@ class Outcomes:
         Whether each row has a label, if some do not. `label` is NaN in the others.
     decision_cells : ndarray of shape (n_rows,) or None
         Then, the same as `cells` without the label.
+    chosen : tuple of str or None
+        The metrics that the user asked for.
+    order : ndarray of shape (n_rows,) or None
+        Hashes of the rows' pandas index, by which the order of later arguments is checked.
     """
 
     terms: dict[str, Terms]
@@ -45,6 +48,14 @@ class Outcomes:
     scores: Floats | None
     labelled: Mask | None = None
     decision_cells: Ints | None = None
+    chosen: tuple[str, ...] | None = None
+    order: Ints | None = None
+
+    @property
+    def shown(self) -> list[str]:
+        """The metrics of the tables. Unless it is asked for, the error rate shows as accuracy."""
+        usual = [name for name in (*STATISTICS, *MEANS.values()) if name != "error_rate"]
+        return list(self.chosen or (name for name in usual if name in self.terms))
 
     @property
     def strata(self) -> Ints:
@@ -58,74 +69,159 @@ class Outcomes:
 
 
 def read_outcomes(
-    y_true: Any, y_pred: Any, y_score: Any, pos_label: Any, labelled: Mask
+    y_true: Any, y_pred: Any, y_score: Any, pos_label: Any, labelled: Mask, metrics: Metrics | None
 ) -> Outcomes:
     """Read columns of classes or of continuous numbers. `y_true` is that of the `labelled` rows."""
-    if labelled.all():
-        return _read_whole(y_true, y_pred, y_score, pos_label, len(labelled))
-    filled = y_true.iloc[(labelled.cumsum() - 1).clip(0)]  # with labels that are never counted
-    whole = _read_whole(filled, y_pred, y_score, pos_label, len(labelled))
-    terms = {
-        name: own if name in _WITHOUT_LABEL else Terms(own.values, own.counted & labelled)
-        for name, own in whole.terms.items()
-    }
-    numbers = [terms[name].values for name in _WITHOUT_LABEL[1:] if name in terms]
-    selected = terms["selection_rate"].values if "selection_rate" in terms else 0 * labelled
-    label = np.where(labelled, np.asarray(whole.label), np.nan)
-    scores = np.column_stack(numbers) if numbers else None
-    return Outcomes(terms, whole.cells, label, scores, labelled, pd.factorize(selected, True)[0])
-
-
-def _read_whole(y_true: Any, y_pred: Any, y_score: Any, pos_label: Any, n_rows: int) -> Outcomes:
+    n_rows = len(labelled)
+    if not labelled.all():  # with labels that are never counted
+        y_true = y_true.iloc[(labelled.cumsum() - 1).clip(0)]
     given = {"y_true": y_true, "y_pred": y_pred}
     columns = {k: read_labels(v, n_rows, k) for k, v in given.items() if v is not None}
-    # Beside a continuous column, a few whole numbers are counts or grades rather than classes.
-    limit = 2 if any(map(is_continuous, columns.values())) else MAX_CLASSES
-    classes = {k: column for k, column in columns.items() if not is_continuous(column, limit)}
-    numbers = {k: read_numbers(v, n_rows, k) for k, v in columns.items() if k not in classes}
     if y_score is not None:
-        numbers["y_score"] = read_numbers(y_score, n_rows, "y_score")
+        columns["y_score"] = pd.Series(read_numbers(y_score, n_rows, "y_score"))
+    outcomes = _read_whole(columns, pos_label, metrics)
+    if not labelled.all():
+        outcomes = _without_labels(outcomes, labelled)
+    if metrics is None:
+        return outcomes
+    terms, scores = dict(outcomes.terms), [outcomes.scores]
+    for name, values in metrics.own.items():
+        if callable(values):  # which gets stand-ins for any missing labels
+            y = columns["y_true"].to_numpy() if "y_true" in columns else None
+            own = _read_own(values(y, columns["y_pred"].to_numpy()), n_rows, name)
+            terms[name] = replace(own, counted=own.counted & labelled)
+        else:
+            terms[name] = _read_own(values, n_rows, name)
+            scores.append(terms[name].values)
+    return replace(outcomes, terms=terms, scores=side_by_side(scores), chosen=metrics.names)
 
-    codes, positive = _encode(classes, pos_label)
+
+def together(models: Sequence[Outcomes]) -> Outcomes:
+    """Return what one group model is told of several models' outcomes for the same rows."""
+    first, *others = models
+    if not others:
+        return first
+    return replace(
+        first,
+        cells=cross(*(model.cells for model in models)),
+        scores=side_by_side([model.scores for model in models]),
+        decision_cells=None if first.labelled is None else cross(*(m.strata for m in models)),
+    )
+
+
+def hash_index(index: pd.Index | None) -> Ints | None:
+    """Return a number for each label, so that a report need not keep people's ids."""
+    return None if index is None else pd.util.hash_pandas_object(index, index=False).to_numpy()
+
+
+def cross(*codes: Ints) -> Ints:
+    """Return a number for each combination of several codes."""
+    crossed = 0 * codes[0]
+    for code in codes:
+        crossed = pd.factorize(crossed * (code.max() + 1) + code, sort=True)[0]
+    return crossed
+
+
+def side_by_side(columns: Sequence[Floats | None]) -> Floats | None:
+    """Return those of some columns or matrices that exist, as one matrix."""
+    given = [column for column in columns if column is not None and column.size]
+    return np.column_stack(given) if given else None
+
+
+def _read_whole(columns: dict[str, pd.Series], pos_label: Any, metrics: Metrics | None) -> Outcomes:
+    classes, numeric = _guess(columns) if metrics is None else _as_asked(columns, metrics)
+    n_rows = len(columns["y_pred"])
+    numbers = {k: read_numbers(v, n_rows, k) for k, v in columns.items() if k in numeric}
+    codes, positive = _encode({k: v for k, v in columns.items() if k in classes}, pos_label)
     y, decisions, terms = codes.get("y_true"), codes.get("y_pred"), {}
-    cells = np.zeros(n_rows, dtype=int)
+    cells, everyone = np.zeros(n_rows, dtype=int), np.ones(n_rows, dtype=bool)
     if decisions is not None:
-        names = ["selection_rate"] if y is None else list(STATISTICS)
-        terms = {name: STATISTICS[name].terms(y, decisions, positive) for name in names}
+        names = ["selection_rate"] if y is None else list(RATES)
+        terms = {name: RATES[name].terms(y, decisions, positive) for name in names}
         cells += y == decisions
     for column in codes.values():
         cells = 2 * cells + (column == positive)
-    everyone = np.ones(n_rows, dtype=bool)
-    terms |= {name: Terms(numbers[k], everyone) for k, name in _MEANS.items() if k in numbers}
-    return Outcomes(
-        terms,
-        pd.factorize(cells, sort=True)[0],
-        numbers.get("y_true") if y is None else 1.0 * (y == positive),
-        np.column_stack(list(numbers.values())) if numbers else None,
-    )
+    unread = [pd.factorize(v)[0] for k, v in columns.items() if k not in classes | numeric]
+
+    terms |= {name: Terms(numbers[k], everyone) for k, name in MEANS.items() if k in numbers}
+    asked, label = metrics.names if metrics else (), numbers.get("y_true")
+    for name in ERRORS.keys() & asked:
+        terms[name] = Terms(abs(numbers["y_true"] - numbers["y_pred"]) ** ERRORS[name], everyone)
+    if y is not None:
+        label = 1.0 * (y == positive)
+        if "y_true" not in numbers and (decisions is None or "mean_outcome" in asked):
+            terms["mean_outcome"] = Terms(label, everyone)
+        if (score := numbers.get("y_score", numbers.get("y_pred"))) is not None:
+            terms |= _of_score(label, score, asked)
+    continuous = [column for k, column in numbers.items() if k not in classes]
+    return Outcomes(terms, cross(cells, *unread), label, side_by_side(continuous))
 
 
-def find_metrics(name: str, available: Collection[str]) -> list[str]:
-    """Return the metrics that a notion compares, or the one that is named."""
-    names = (
-        [s.name for s in NOTIONS[name].statistics]
-        if name in NOTIONS
-        else [_ALIASES.get(name, name)]
-    )
-    if not set(names) <= set(available):
-        choices = [*available, *find_notions(available)]
+def _guess(columns: dict[str, pd.Series]) -> tuple[set[str], set[str]]:
+    """Return the columns that look like classes, and the others."""
+    labels = {name: column for name, column in columns.items() if name != "y_score"}
+    # Beside a continuous column, a few whole numbers are counts or grades rather than classes.
+    limit = 2 if any(map(is_continuous, labels.values())) else MAX_CLASSES
+    classes = {name for name, column in labels.items() if not is_continuous(column, limit)}
+    return classes, columns.keys() - classes
+
+
+def _as_asked(columns: dict[str, pd.Series], metrics: Metrics) -> tuple[set[str], set[str]]:
+    """Return the columns to read as classes, and those to read as numbers."""
+    classes, numbers = metrics.classes(), metrics.numbers("y_score" in columns)
+    if missing := sorted((classes | numbers) - columns.keys()):
+        raise ValueError(f"The metrics {preview(metrics.names)} need {missing[0]}. Pass it too.")
+    for name in sorted(classes):
+        if is_continuous(columns[name], len(columns[name])):
+            raise ValueError(
+                f"The metrics need classes in {name}, but it holds fractions. Pass a score as "
+                "y_score, or ask for means and errors."
+            )
+    # No figure reads the other columns, but the group model does.
+    spare = columns.keys() - classes - numbers
+    classes |= _guess(columns)[0] & spare if classes else set()
+    return classes, numbers | {k for k in spare - classes if columns[k].dtype.kind in "biuf"}
+
+
+def _of_score(label: Floats, score: Floats, asked: Sequence[str]) -> dict[str, Terms]:
+    everyone = np.ones(len(label), dtype=bool)
+    terms: dict[str, Terms] = {"roc_auc": Ranking(score, everyone, label == 1)}
+    if wanted := [name for name in OF_SCORES[1:] if name in asked]:
+        if score.min() < 0 or score.max() > 1:
+            raise ValueError(
+                f"The score ranges from {score.min():g} to {score.max():g}. For {wanted[0]!r}, "
+                "pass the chance of the positive class."
+            )
+        chance = np.where(label, score, 1 - score).clip(np.finfo(float).eps)
+        terms["log_loss"] = Terms(-np.log(chance), everyone)
+        terms["calibration"] = Terms(label - score, everyone)
+    return terms
+
+
+def _without_labels(whole: Outcomes, labelled: Mask) -> Outcomes:
+    """Leave the rows without a label out of whatever needs one."""
+    terms = {
+        name: own if name in _WITHOUT_LABEL else replace(own, counted=own.counted & labelled)
+        for name, own in whole.terms.items()
+    }
+    scores = side_by_side([terms[name].values for name in _WITHOUT_LABEL[1:] if name in terms])
+    selected = terms["selection_rate"].values if "selection_rate" in terms else 0 * labelled
+    label = None if whole.label is None else np.where(labelled, whole.label, np.nan)
+    return Outcomes(terms, whole.cells, label, scores, labelled, pd.factorize(selected, True)[0])
+
+
+def _read_own(values: Any, n_rows: int, name: str) -> Terms:
+    """Return the terms of a user's values, in which a missing one does not count."""
+    where = f"metrics[{name!r}]"
+    if not np.ndim(values) or (frame := as_frame(values, where)).shape != (n_rows, 1):
         raise ValueError(
-            f"{name!r} is not among {preview(choices, 20)}. Rates need decisions "
-            "in y_pred, and all but the selection rate need classes in y_true."
+            f"{where} gives no value for each of the {n_rows} rows. Pass a column, or a function "
+            "of y_true and y_pred that returns one. Its mean is taken in each group."
         )
-    return names
-
-
-def find_notions(available: Collection[str]) -> list[str]:
-    """Return the notions whose metrics are all available."""
-    return [
-        n for n, notion in NOTIONS.items() if all(s.name in available for s in notion.statistics)
-    ]
+    column = frame.iloc[:, 0].astype(object)
+    return Terms(
+        read_numbers(column.where(column.notna(), 0), n_rows, where), column.notna().to_numpy()
+    )
 
 
 def _encode(classes: dict[str, pd.Series], pos_label: Any) -> tuple[dict[str, Ints], Any]:
@@ -144,4 +240,9 @@ def _encode(classes: dict[str, pd.Series], pos_label: Any) -> tuple[dict[str, In
         name: np.array([place[label] for label in distinct.tolist()])[own]
         for name, (own, distinct) in factorized.items()
     }
+    if pos_label is None and len(labels) > 2 and not isinstance(labels[0], str):
+        raise ValueError(
+            f"The classes are {preview(labels)}. Pass pos_label to say which one is positive or, "
+            "if these are amounts, metrics such as ['mean_prediction']."
+        )
     return codes, find_positive(labels, pos_label, required=True)

@@ -11,7 +11,7 @@ import pandas as pd
 from fairlearn_partial._format import Versioned
 from fairlearn_partial._parameters import check_count, draw_seed, make_rng
 from fairlearn_partial._types import Seed
-from fairlearn_partial.auditing.outcomes import find_metrics
+from fairlearn_partial.auditing.metrics import find_metrics
 from fairlearn_partial.auditing.rows import AuditRows, read_level
 from fairlearn_partial.auditing.sampling import SamplingDesign
 from fairlearn_partial.groups.reading import make_group_model
@@ -175,6 +175,8 @@ def plan_annotation(
         known_proba,
     )
     outcomes, rng = rows.read_outcomes(pos_label), make_rng(random_state)
+    if metric == "roc_auc":
+        raise ValueError("A plan needs a metric that is a mean. For an AUC, pass 'equalized_odds'.")
     terms = [outcomes.terms[name] for name in find_metrics(metric, outcomes.terms)]
     n_rows = len(outcomes.cells)
     has_evidence = group_proba is not None or group_likelihood is not None
@@ -182,7 +184,7 @@ def plan_annotation(
         rows = replace(rows, sensitive_features=None, group_proba=np.full(n_rows, 0.5))
         group_model = None
     model = make_group_model(group_model, missing_values, n_jobs, rng)
-    estimator = rows.fit_estimator(model, outcomes, infer=True, add_declared=False)
+    estimator = rows.prepare(model, outcomes, infer=True).fit(add_declared=False)
     return AnnotationPlan(SamplingDesign(estimator, terms, outcomes.cells), budget, level, rng)
 
 

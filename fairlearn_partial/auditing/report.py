@@ -1,8 +1,9 @@
 """The result of an audit."""
 
+import datetime
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,20 @@ import pandas as pd
 
 from fairlearn_partial._format import Versioned
 from fairlearn_partial._parameters import check_choice, check_count, check_number
-from fairlearn_partial.auditing import display
-from fairlearn_partial.auditing.outcomes import Outcomes, find_metrics, find_notions
-from fairlearn_partial.auditing.plots import plot_rates
-from fairlearn_partial.auditing.sensitivity import Sensitivity
+from fairlearn_partial._statistics import Terms
+from fairlearn_partial._types import Mask
+from fairlearn_partial.auditing import display, page, plots, tables
+from fairlearn_partial.auditing.change import Change
+from fairlearn_partial.auditing.drivers import split_difference
+from fairlearn_partial.auditing.marginal import Fitting
+from fairlearn_partial.auditing.measurer import Measured, Measurer
+from fairlearn_partial.auditing.metrics import find_metrics, find_notions
+from fairlearn_partial.auditing.outcomes import Outcomes
+from fairlearn_partial.auditing.partition import Partition
+from fairlearn_partial.auditing.scores import outcomes_by_band, ratios_by_cutoff
+from fairlearn_partial.auditing.sensitivity import Sensitivity, widen
+from fairlearn_partial.auditing.vagueness import explained
 from fairlearn_partial.groups.names import place
-from fairlearn_partial.inference import bounds
 from fairlearn_partial.inference.intervals import (
     Estimate,
     GroupEstimates,
@@ -35,7 +44,8 @@ class AuditReport(Versioned):
     probabilities. To share an audit, use `to_html` or the tables.
 
     A group may be given by its name or, for an intersection, as a tuple. A metric is a column of
-    `by_group`.
+    `by_group`. With `control_features`, rates, differences and ratios are standardised to
+    everybody's mix of strata, while `gap` and `min_ratio` are those of the worst stratum.
 
     Attributes
     ----------
@@ -58,7 +68,13 @@ class AuditReport(Versioned):
     method: str
     _inferred: bool
     _min_count: int = 0
-    _computed: dict[str, GroupEstimates] = field(default_factory=dict, init=False)
+    _reference: Hashable | None = None
+    _strata: Partition | None = None
+    _periods: Partition | None = None
+    _rows: Mask | None = None
+    _fitting: Fitting | None = None
+    _name: Hashable | None = None
+    _computed: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @property
     def groups(self) -> list[Hashable]:
@@ -67,8 +83,27 @@ class AuditReport(Versioned):
 
     @property
     def metrics(self) -> list[str]:
-        """The metrics that the inputs allow."""
-        return [name for name in self._outcomes.terms if name != "error_rate"]  # 1 - accuracy
+        """The metrics that were asked for, or else the usual ones that the inputs allow."""
+        return self._outcomes.shown
+
+    @cached_property
+    def reference_group(self) -> Hashable:
+        """The group that ratios are taken to: the one named, or else that with the highest rate."""
+        if self._reference is not None:
+            return self.groups[self._place(self._reference)]
+        rates = self.unadjusted()._rates(self._headline)
+        heights = np.where(np.isnan(rates.value), rates.span.mean(axis=0), rates.value)
+        return self.groups[np.nan_to_num(heights, nan=-np.inf).argmax()]
+
+    @property
+    def strata(self) -> list[Hashable]:
+        """The names of the strata of `control_features`."""
+        return self._strata.present(self._measurer.rows) if self._strata else []
+
+    @property
+    def periods(self) -> list[Hashable]:
+        """The names of the periods, in order."""
+        return self._periods.present(self._measurer.rows) if self._periods else []
 
     @property
     def nonresponse_p_value(self) -> float | None:
@@ -78,13 +113,15 @@ class AuditReport(Versioned):
     @cached_property
     def estimates(self) -> pd.DataFrame:
         """The fields of `Estimate`, with a row for each metric and group."""
-        return _table(
-            {(m, g): self.rate(m, g) for m in self.metrics for g in self.groups}, "metric", "group"
-        )
+        figures = {(m, g): self.rate(m, g) for m in self.metrics for g in self.groups}
+        return tables.tabulate(figures, "metric", "group")
 
     @cached_property
     def by_group(self) -> pd.DataFrame:
-        """A row for each group: its counts, then each metric with its `_low` and `_high`."""
+        """A row for each group: its counts, then each metric with its `_low` and `_high`.
+
+        `n_unknown` is the number of unknown rows in all, any of which may be in the group.
+        """
         first = self.estimates.loc[self.metrics[0]]
         ends = {"value": "", "low": "_low", "high": "_high"}
         columns = {
@@ -95,40 +132,55 @@ class AuditReport(Versioned):
         return first[["n_known", "n_unknown"]].assign(**columns)
 
     @cached_property
+    def by_stratum(self) -> pd.DataFrame:
+        """The same as `by_group`, within each stratum of `control_features`."""
+        names = self._divided_by("control_features").present(self._measurer.rows)
+        return tables.stack({s: self._stratum(s).by_group for s in names}, "stratum")
+
+    @cached_property
+    def by_period(self) -> pd.DataFrame:
+        """The same as `by_group`, within each period. One group model serves them all."""
+        names = self._divided_by("periods").present(self._measurer.rows)
+        return tables.stack({p: self.within(periods=p).by_group for p in names}, "period")
+
+    @cached_property
     def gaps(self) -> pd.DataFrame:
         """The fields of `Estimate` for the gap of each notion, and of the remaining metrics."""
-        notions = find_notions(self._outcomes.terms)
-        covered = {metric for notion in notions for metric in self._shown(notion)}
-        names = notions + [metric for metric in self.metrics if metric not in covered]
-        return _table({name: self.gap(name) for name in names}, "gap")
+        return tables.tabulate({name: self.gap(name) for name in self._gap_names}, "gap")
 
     @cached_property
     def calibration(self) -> pd.DataFrame:
         """For bands of held-out probability, how often known rows were in the group."""
-        return display.calibration(self._estimator, self._min_count)
+        return tables.calibration(self._estimator, self._min_count)
 
     def rate(self, metric: str, group: Hashable) -> Estimate:
         """Return a metric in one group."""
-        return self._rates(metric).of(self._place(group), self.confidence_level)
+        rates, k = self._rates(metric), self._place(group)
+        return explained(rates.of(k, self.confidence_level), [rates.take([k])], 1)
 
-    def difference(self, metric: str, first: Hashable, second: Hashable) -> Estimate:
-        """Return a metric in the first group minus that in the second."""
-        return self._rates(metric).difference(*self._pair(first, second), self.confidence_level)
+    def difference(self, metric: str, first: Hashable, second: Hashable = None) -> Estimate:
+        """Return a metric in the first group minus that in the second, or the reference group."""
+        pair = self._rates(metric).take(self._pair(first, second))
+        return explained(pair.difference(0, 1, self.confidence_level), [pair], 2)
 
-    def ratio(self, metric: str, first: Hashable, second: Hashable) -> Estimate:
-        """Return a metric in the first group divided by that in the second."""
+    def ratio(self, metric: str, first: Hashable, second: Hashable = None) -> Estimate:
+        """Return a metric in the first group over that in the second, or the reference group."""
         return self._rates(metric).ratio(*self._pair(first, second), self.confidence_level)
 
-    def compare(self, reference: Hashable) -> pd.DataFrame:
-        """Return every other group's differences from a reference group, and ratios to it."""
-        others = [group for k, group in enumerate(self.groups) if k != self._place(reference)]
+    def overall(self, metric: str = "accuracy") -> Estimate:
+        """Return a metric over everybody, whatever their group or stratum."""
+        return self._pooled.rate(metric, self._pooled.groups[0])
+
+    def compare(self, reference: Hashable = None) -> pd.DataFrame:
+        """Return every other group's differences from the reference group, and ratios to it."""
+        reference = self.reference_group if reference is None else reference
         figures = {
             (comparison.__name__, metric, group): comparison(metric, group, reference)
             for comparison in (self.difference, self.ratio)
             for metric in self.metrics
-            for group in others
+            for group in self._others(reference)
         }
-        return _table(figures, "comparison", "metric", "group")
+        return tables.tabulate(figures, "comparison", "metric", "group")
 
     def gap(self, name: str, *, groups: Sequence[Hashable] | None = None) -> Estimate:
         """Return the largest rate minus the smallest, for a notion or a metric.
@@ -136,11 +188,117 @@ class AuditReport(Versioned):
         The interval holds over all groups at once. If one of them cannot be estimated, neither can
         the gap; `groups` then lets you choose those to compare.
         """
-        return estimate_gap(self._parts(name, groups, self._rates), self.confidence_level)
+        parts = self._parts(name, groups, self._by_stratum)
+        return explained(estimate_gap(parts, self.confidence_level), parts, 1)
 
     def min_ratio(self, name: str, *, groups: Sequence[Hashable] | None = None) -> Estimate:
         """Return the smallest rate divided by the largest; otherwise as `gap`."""
-        return estimate_min_ratio(self._parts(name, groups, self._rates), self.confidence_level)
+        parts = self._parts(name, groups, self._by_stratum)
+        return explained(estimate_min_ratio(parts, self.confidence_level), parts, 1)
+
+    def drivers(self, contributions: Any, first: Hashable, second: Hashable = None) -> pd.DataFrame:
+        """Split the difference in mean score between two groups among the features.
+
+        It shows what the model's difference runs through, not what causes it.
+
+        Parameters
+        ----------
+        contributions : array-like, data frame or shap.Explanation of shape (n_rows, n_features)
+            Each feature's part in each row's score, such as SHAP values.
+        first, second : group
+            As in `difference`.
+
+        Returns
+        -------
+        DataFrame
+            The fields of `Estimate`, with a row for each feature. The values add up to the
+            difference in the contributions' sum; those of ranges do so only roughly.
+        """
+        return split_difference(self, contributions, first, second)
+
+    def change(self, after: Hashable, before: Hashable) -> Change:
+        """Return how the figures of one period differ from those of another."""
+        sides = [self.within(periods=period) for period in (after, before)]
+        if sides[0] is sides[1]:
+            raise ValueError(f"Both periods are {after!r}. Pass two different ones.")
+        return Change(sides[0], sides[1], (after, before))
+
+    def by_cutoff(self, cutoffs: Any = 20) -> pd.DataFrame:
+        """Return the ratios of selection rates to the reference group, at cut-offs of the score.
+
+        Parameters
+        ----------
+        cutoffs : int or list of float, default=20
+            The scores from which rows are selected, or the number of equal parts to cut them into.
+
+        Returns
+        -------
+        DataFrame
+            The fields of `Estimate`, and the share of everybody that is `selected`.
+        """
+        return ratios_by_cutoff(self, cutoffs)
+
+    def by_score_band(self, bands: Any = 5) -> pd.DataFrame:
+        """Return each group's share of positive labels in bands of the score, over all strata.
+
+        Parameters
+        ----------
+        bands : int or list of float, default=5
+            The number of equally full bands, or the scores between them.
+
+        Returns
+        -------
+        DataFrame
+            The fields of `Estimate`, and the `mean_score`, which a calibrated score would match.
+        """
+        return outcomes_by_band(self, bands)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return every rate, difference, ratio and gap in one long table with a default index.
+
+        The fields of `Estimate` follow the columns `stratum`, `period`, `figure`, `metric`, `group`
+        and `reference`, which are None where they do not apply.
+        """
+        return tables.tidy(self)
+
+    def within(self, *, strata: Any = None, periods: Any = None) -> "AuditReport":
+        """Return the report for one stratum or period, or a list of them. Nothing is fitted again.
+
+        Leave thin strata out in this way, to standardise over the others.
+        """
+        rows = self._measurer.rows
+        for argument, names in ("control_features", strata), ("periods", periods):
+            rows = rows if names is None else rows & self._divided_by(argument).rows(names)
+        if not rows.any():
+            raise ValueError("No row is in those strata and periods. Pass others.")
+        return self._kept(np.packbits(rows).tobytes(), lambda: replace(self, _rows=rows))
+
+    def unadjusted(self) -> "AuditReport":
+        """Return the same audit without its `control_features`."""
+        if self._strata is None:
+            return self
+        return self._kept(("unadjusted",), lambda: replace(self, _strata=None))
+
+    def marginal(self, column: Hashable) -> "AuditReport":
+        """Return the audit of one column of an intersection, given by its name or position.
+
+        A row is known there if that column is on record. Unless all are, a group model is fitted
+        for the column, so the report of an intersection keeps X.
+        """
+        if self._fitting is None:
+            raise ValueError("The groups have one column. Audit several to have marginals.")
+        estimator = replace(self._fitting.marginal(column), population=self._estimator.population)
+        inferred = bool(self._inferred or estimator.known.all())
+        is_default = self.method == (self._estimator.methods[0] if self._inferred else "bounds")
+        keeps = not is_default and self.method in (*estimator.methods, "bounds")
+        return replace(
+            self,
+            _estimator=estimator,
+            method=self.method if keeps else estimator.methods[0] if inferred else "bounds",
+            _inferred=inferred,
+            _reference=self._fitting.level(self._reference, column),
+            _fitting=None,
+        )
 
     def using(self, method: str) -> "AuditReport":
         """Return the same audit by another method, without fitting anything again.
@@ -170,22 +328,17 @@ class AuditReport(Versioned):
         """
         if not self._estimator.has_known:
             raise ValueError("No row is known, so there is no interval. See using('bounds').")
-        threshold, estimator = check_number(threshold, "threshold"), self._estimator
-        at_first = {
-            metric: (
-                self._estimate(metric, "doubly_robust"),
-                bounds.tilted(estimator, self._outcomes.terms[metric], 1),
+        threshold, measurer = check_number(threshold, "threshold"), self._measurer
+        widened = {
+            metric: widen(
+                measurer, self._terms(metric), self._outcomes.cells_of(self._terms(metric))
             )
             for metric in find_metrics(name, self._outcomes.terms)
         }
 
         def figure(strength: float) -> Estimate:
-            def widened(name: str) -> GroupEstimates:
-                (rates, plain), terms = at_first[name], self._outcomes.terms[name]
-                ends = rates.value + bounds.tilted(estimator, terms, strength) - plain
-                return replace(rates, ends=ends.clip(terms.values.min(), terms.values.max()))
-
-            return estimate_gap(self._parts(name, groups, widened), self.confidence_level)
+            parts = self._parts(name, groups, lambda metric: widened[metric](strength))
+            return estimate_gap(parts, self.confidence_level)
 
         return Sensitivity.trace(f"{name.replace('_', ' ')} gap", figure, threshold)
 
@@ -201,17 +354,55 @@ class AuditReport(Versioned):
         """
         names = [metrics] if isinstance(metrics, str) else metrics or self.metrics
         chosen = [metric for name in names for metric in self._shown(name)]
-        return plot_rates(self.estimates, chosen, ax)
+        lines = {metric: self.overall(metric).value for metric in chosen}
+        if self.strata and "roc_auc" in lines:  # which is higher over all strata than within them
+            lines["roc_auc"] = np.nan
+        return plots.plot_rates(self.estimates, lines, ax)
+
+    def plot_ratios(self, metric: str | None = None, *, ax: Any = None) -> Any:
+        """Draw each group's ratio to the reference group, and return the axes.
+
+        `metric` is the selection rate by default, or without decisions, the first metric.
+        """
+        metric, reference = self._one_metric(metric or self._headline), self.reference_group
+        return plots.plot_ratios(self._ratios(metric, reference), metric, reference, ax)
+
+    def plot_periods(self, metric: str | None = None, *, ax: Any = None) -> Any:
+        """Draw the same ratios period by period, and return the axes."""
+        metric, reference = self._one_metric(metric or self._headline), self.reference_group
+        names = self._divided_by("periods").present(self._measurer.rows)
+        ratios = {p: self.within(periods=p)._ratios(metric, reference) for p in names}
+        return plots.plot_periods(tables.stack(ratios, "period"), metric, reference, ax)
+
+    def plot_cutoffs(self, cutoffs: Any = 20, *, ax: Any = None) -> Any:
+        """Draw `by_cutoff` as a curve for each group, and return the axes."""
+        return plots.plot_cutoffs(self.by_cutoff(cutoffs), self.reference_group, ax)
+
+    def plot_score_bands(self, bands: Any = 5, *, ax: Any = None) -> Any:
+        """Draw `by_score_band` as a curve for each group, and return the axes."""
+        return plots.plot_bands(self.by_score_band(bands), ax)
+
+    def plot_drivers(self, drivers: pd.DataFrame, *, ax: Any = None) -> Any:
+        """Draw the largest parts in a table that `drivers` returned, and return the axes."""
+        return plots.plot_drivers(drivers, ax)
 
     def to_html(
         self,
         path: str | PathLike[str] | None = None,
         *,
         title: str = "Fairness audit",
+        model_name: str | None = None,
+        date: datetime.date | str | None = None,
         reference: Hashable = None,
+        drivers: pd.DataFrame | Sequence[pd.DataFrame] | None = None,
+        comparison: Any = None,
+        frontier: Any = None,
         min_count: int = 5,
     ) -> str | None:
         """Write one self-contained page, which holds no individual's data.
+
+        It has a section for the strata, the periods, the score and each column of an intersection,
+        where the audit has those.
 
         Parameters
         ----------
@@ -219,98 +410,131 @@ class AuditReport(Versioned):
             Where to write it. Without one, the page is returned.
         title : str, default="Fairness audit"
             The heading.
+        model_name : str, default=None
+            By default, any name that the model has in `compare_models`.
+        date : date or str, default=None
+            By default, today.
         reference : group, default=None
-            The group that the others are compared with; by default, the largest.
+            The group that the others are compared with; by default, `reference_group`.
+        drivers : DataFrame or list of DataFrame, default=None
+            What `drivers` returned.
+        comparison : ModelComparison, default=None
+            Adds the change from this model to each other one.
+        frontier : Frontier, default=None
+            Adds the search for a less discriminatory model.
         min_count : int, default=5
             Figures that rest on fewer rows of a group, or fewer clusters, are withheld.
         """
-        if reference is None:
-            reference = self.groups[(self._estimator.weights @ self._estimator.proba).argmax()]
         shown = replace(self, _min_count=check_count(min_count, "min_count"))
-        page = display.as_page(shown, title, self.groups[self._place(reference)])
+        shown = shown if reference is None else replace(shown, _reference=reference)
+        name = self._name if model_name is None else model_name
+        heading = page.Heading(title, name, date or datetime.date.today())
+        html = page.as_page(shown, heading, page.Extras.read(shown, drivers, comparison, frontier))
         if path is None:
-            return page
-        Path(path).write_text(page, encoding="utf-8")
+            return html
+        Path(path).write_text(html, encoding="utf-8")
         return None
 
     def __repr__(self) -> str:
         return display.as_text(self)
 
     def _repr_html_(self) -> str:
-        return display.as_notebook(self)
+        return page.as_notebook(self)
+
+    @property
+    def _measurer(self) -> Measurer:
+        rows = np.ones(len(self._outcomes.cells), dtype=bool) if self._rows is None else self._rows
+        return Measurer(self._estimator, self.method, rows, self._strata, self._min_count)
+
+    @property
+    def _pooled(self) -> "AuditReport":
+        """The report of one known group that holds everybody."""
+        plain: dict[str, Any] = {"method": "doubly_robust", "_strata": None, "_reference": None}
+        return self._kept(
+            ("pooled",), lambda: replace(self, _estimator=self._estimator.pooled(), **plain)
+        )
+
+    @property
+    def _headline(self) -> str:
+        """The metric that a report opens with."""
+        return "selection_rate" if "selection_rate" in self.metrics else self.metrics[0]
+
+    @property
+    def _gap_names(self) -> list[str]:
+        notions = find_notions([*self.metrics, *["error_rate"] * ("accuracy" in self.metrics)])
+        covered = {metric for notion in notions for metric in self._shown(notion)}
+        return notions + [metric for metric in self.metrics if metric not in covered]
+
+    def _kept(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        if key not in self._computed:
+            self._computed[key] = make()
+        return self._computed[key]
+
+    def _divided_by(self, argument: str) -> Partition:
+        if (partition := self._periods if argument == "periods" else self._strata) is None:
+            raise ValueError(f"The audit has no {argument}. Pass them to audit.")
+        return partition
 
     def _shown(self, name: str) -> list[str]:
         """Return the columns of `by_group` that show a notion or a metric."""
         names = find_metrics(name, self._outcomes.terms)
-        return ["accuracy" if metric == "error_rate" else metric for metric in names]
+        names = ["accuracy" if m == "error_rate" and m not in self.metrics else m for m in names]
+        return find_metrics(name, self.metrics) if set(names) - set(self.metrics) else names
 
-    def _rates(self, name: str) -> GroupEstimates:
+    def _one_metric(self, name: str) -> str:
         name, *others = find_metrics(name, self._outcomes.terms)
         if others:
             raise ValueError(f"This notion compares {name!r} and {others[0]!r}. Pass one of them.")
-        if name not in self._computed:
-            rates = (
-                self._bound(name) if self.method == "bounds" else self._estimate(name, self.method)
-            )
-            self._computed[name] = self._withhold(rates, name) if self._min_count else rates
-        return self._computed[name]
+        return name
 
-    def _estimate(self, name: str, method: str) -> GroupEstimates:
-        terms = self._outcomes.terms[name]
-        return self._estimator.estimate(terms, self._outcomes.cells_of(terms), method)
+    def _terms(self, name: str) -> Terms:
+        return self._outcomes.terms[self._one_metric(name)]
 
-    def _bound(self, name: str) -> GroupEstimates:
-        """Return bounds for these very rows, which have no sampling error."""
-        estimator, terms, ones = (
-            self._estimator,
-            self._outcomes.terms[name],
-            np.ones(len(self.groups)),
-        )
-        ends = (bounds.worst_case if estimator.has_known else bounds.sharp)(estimator, terms)
-        return replace(
-            self._estimate(name, "weighted"),  # for its counts
-            method="bounds",
-            value=np.nan * ones,
-            ends=ends,
-            n_effective=np.inf * ones,
-            row_variance=0 * ones,
-            df=np.inf * ones,
-            correlation=np.diag(ones),
-            reasons=["no row counts" if np.isnan(end) else display.BOUNDS_ONLY for end in ends[0]],
-        )
+    def _measure(self, terms: Terms, *, influence: bool = False) -> Measured:
+        return self._measurer.measure(terms, self._outcomes.cells_of(terms), influence=influence)
 
-    def _withhold(self, rates: GroupEstimates, name: str) -> GroupEstimates:
-        """Leave out the groups of which too few people count."""
-        estimator = self._estimator
-        rows = self._outcomes.terms[name].counted & (estimator.weights > 0)
-        rests_on_known = estimator.has_known and self.method != "range"
-        counts = estimator.count(rows & estimator.known if rests_on_known else rows)
-        unit = "rows" if estimator.clusters is None else "clusters"
-        reason = f"withheld, as fewer than {self._min_count} {unit} of a group count"
-        return rates.without(counts < self._min_count, reason)
+    def _measured(self, name: str) -> Measured:
+        measure = partial(self._measure, self._terms(name))
+        return self._kept(("measured", self._one_metric(name)), measure)
+
+    def _rates(self, name: str) -> GroupEstimates:
+        return self._measured(name).rates
+
+    def _by_stratum(self, metric: str) -> list[GroupEstimates]:
+        return self._measured(metric).parts
+
+    def _stratum(self, name: Hashable) -> "AuditReport":
+        """Return one stratum's report, with the estimates that standardising has already made."""
+        report = self.within(strata=name)
+        for metric in self.metrics:
+            if (rates := self._measured(metric).strata.get(name)) is not None:
+                report._computed["measured", metric] = Measured(rates, {name: rates})
+        return report
 
     def _parts(
-        self, name: str, groups: Sequence[Hashable] | None, rates: Callable[[str], GroupEstimates]
+        self,
+        name: str,
+        groups: Sequence[Hashable] | None,
+        rates: Callable[[str], list[GroupEstimates]],
     ) -> list[GroupEstimates]:
-        places = dict.fromkeys(map(self._place, self.groups if groups is None else groups))
-        return [
-            rates(metric).take(list(places)) for metric in find_metrics(name, self._outcomes.terms)
-        ]
+        metrics, places = find_metrics(name, self._outcomes.terms), self._places(groups)
+        return [part.take(places) for metric in metrics for part in rates(metric)]
 
-    def _pair(self, first: Hashable, second: Hashable) -> tuple[int, int]:
+    def _ratios(self, metric: str, reference: Hashable) -> pd.DataFrame:
+        ratios = {group: self.ratio(metric, group, reference) for group in self._others(reference)}
+        return tables.tabulate(ratios, "group")
+
+    def _others(self, reference: Hashable) -> list[Hashable]:
+        return [group for k, group in enumerate(self.groups) if k != self._place(reference)]
+
+    def _pair(self, first: Hashable, second: Hashable = None) -> tuple[int, int]:
+        second = self.reference_group if second is None else second
         if self._place(first) == self._place(second):
             raise ValueError(f"Both groups are {first!r}. Pass two different ones.")
         return self._place(first), self._place(second)
 
+    def _places(self, groups: Sequence[Hashable] | None) -> list[int]:
+        return list(dict.fromkeys(map(self._place, self.groups if groups is None else groups)))
+
     def _place(self, group: Hashable) -> int:
         return place(group, self._estimator.groups)
-
-
-def _table(figures: dict[Any, Estimate], *levels: str) -> pd.DataFrame:
-    """Return a row for each figure, under an index whose levels keep their order."""
-    keys = pd.DataFrame(list(figures), columns=list(levels), dtype=object)
-    table = pd.DataFrame(map(vars, figures.values()), columns=list(Estimate.__annotations__))
-    if len(levels) == 1:
-        return table.set_index(keys[levels[0]])
-    codes, values = zip(*(pd.factorize(keys[level]) for level in levels), strict=True)
-    return table.set_index(pd.MultiIndex([v.infer_objects() for v in values], codes, names=levels))

@@ -1,22 +1,23 @@
 """The per-row arguments that `audit` and `plan_annotation` share, and what is made of them."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairlearn_partial._inputs import check_aligned, read_numbers
+from fairlearn_partial._inputs import check_aligned, read_numbers, shared_index
 from fairlearn_partial._labels import find_labelled
 from fairlearn_partial._parameters import check_number
-from fairlearn_partial._tables import as_frame, count_rows
+from fairlearn_partial._tables import as_frame, column_labels, count_rows
 from fairlearn_partial._types import Floats
-from fairlearn_partial.auditing.outcomes import Outcomes, read_outcomes
+from fairlearn_partial.auditing.marginal import Fitting
+from fairlearn_partial.auditing.metrics import Metrics
+from fairlearn_partial.auditing.outcomes import Outcomes, hash_index, read_outcomes, side_by_side
+from fairlearn_partial.auditing.partition import Partition
 from fairlearn_partial.groups.estimator import GroupProbaEstimator
 from fairlearn_partial.groups.reading import read_group_table
-from fairlearn_partial.groups.unseen import declared_groups
-from fairlearn_partial.inference.fitting import fit_mean_estimator
-from fairlearn_partial.inference.means import GroupMeanEstimator
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,12 @@ class AuditRows:
     clusters: Any
     sample_weight: Any
     known_proba: Any
+    control_features: Any = None
+    periods: Any = None
 
-    def read_outcomes(self, pos_label: Any, missing_labels: str = "raise") -> Outcomes:
+    def read_outcomes(
+        self, pos_label: Any, missing_labels: str = "raise", metrics: Metrics | None = None
+    ) -> Outcomes:
         """Check that all arguments are of the same rows, and return what happened to each."""
         n_rows = len(as_frame(self.y_pred, "y_pred"))
         if n_rows == 0:
@@ -47,17 +52,20 @@ class AuditRows:
                     f"{name} has {length} rows, but y_pred has {n_rows}. Rows match by position, "
                     "so pass one entry for each prediction."
                 )
-        check_aligned(**vars(self))
+        check_aligned(**vars(self), metrics=metrics and metrics.own)
         y_true, labelled = find_labelled(self.y_true, n_rows, missing_labels, "y_true")
-        return read_outcomes(y_true, self.y_pred, self.y_score, pos_label, labelled)
+        outcomes = read_outcomes(y_true, self.y_pred, self.y_score, pos_label, labelled, metrics)
+        return replace(outcomes, order=hash_index(shared_index(*vars(self).values())))
 
-    def fit_estimator(
-        self, model: GroupProbaEstimator, outcomes: Outcomes, *, infer: bool, add_declared: bool
-    ) -> GroupMeanEstimator:
-        """Return the estimator of group rates, with a group model that also sees the outcomes.
-
-        `add_declared` adds the groups that only the columns' categories name.
-        """
+    def prepare(
+        self,
+        model: GroupProbaEstimator,
+        outcomes: Outcomes,
+        partitions: Sequence[Partition] = (),
+        *,
+        infer: bool,
+    ) -> Fitting:
+        """Return what to fit a group model on, which also sees the outcomes and the partitions."""
         n_rows, X = len(outcomes.cells), self.X
         if X is None and model.estimator is not None:
             raise ValueError("group_model has no features to learn from. Pass X too.")
@@ -75,19 +83,25 @@ class AuditRows:
         )
         group_columns.refuse()
 
-        data, scores = table.data, outcomes.scores
+        data, scores = table.data, [outcomes.scores, *(p.features() for p in partitions)]
         if not data.names_own_groups:
             data = data.with_open_intersections()
         if np.ptp(data.weights[data.weights > 0]) > 0:  # Weights mark how rows were sampled.
-            logs = np.log(data.weights + 0.01)[:, None]
-            scores = logs if scores is None else np.hstack([scores, logs])
+            scores.append(np.log(data.weights + 0.01))
         label = None if X is None or outcomes.label is None else pd.Series(outcomes.label)
-        table = replace(table, y=label, data=data, scores=scores)
-        infer = infer and (data.names_own_groups or X is not None or scores is not None)
-        estimator = fit_mean_estimator(model, table, known_proba=known_proba, infer=infer)
-        if add_declared and not data.names_own_groups:
-            return estimator.with_declared(declared_groups(data.recorded))
-        return estimator
+        table = replace(table, y=label, data=data, scores=side_by_side(scores))
+        infer = infer and (data.names_own_groups or X is not None or table.scores is not None)
+        return Fitting(model, table, known_proba, infer, self._columns(len(data.recorded.levels)))
+
+    def _columns(self, n_columns: int) -> list[Hashable]:
+        """Return the names of the groups' columns, or else their positions."""
+        given = self.sensitive_features
+        if given is None:
+            evidence = self.group_likelihood if self.group_proba is None else self.group_proba
+            names = list(getattr(getattr(evidence, "columns", None), "names", []))
+        else:
+            names = list(given) if isinstance(given, dict) else column_labels(given)
+        return names if len(set(names) - {None}) == n_columns else list(range(n_columns))
 
     def _read_known_proba(self, n_rows: int) -> Floats:
         propensity = read_numbers(self.known_proba, n_rows, "known_proba")

@@ -15,7 +15,7 @@ from fairlearn_partial._format import Versioned
 from fairlearn_partial._parameters import check_choice
 from fairlearn_partial._tables import count_rows
 from fairlearn_partial.auditing.auditor import audit
-from fairlearn_partial.auditing.outcomes import METRIC_NAMES, find_metrics
+from fairlearn_partial.auditing.metrics import ERRORS, MEANS, RATES, find_metrics
 from fairlearn_partial.groups.data import read_group_data
 from fairlearn_partial.groups.leakage import find_group_columns
 
@@ -53,6 +53,8 @@ class _GapScorer(Versioned):
             seed = {"random_state": 0} if draws else {}  # as ExponentiatedGradient takes
             group_columns.refuse_if_read(partial(estimator.predict, **seed))
             X = group_columns.blanked()
+        if self.name in ERRORS:
+            arguments.setdefault("metrics", [self.name])
         report = audit(y, y_pred, X=X, **arguments)
         groups = self.groups or [g for g in report.groups if g not in report._estimator.declared]
         return -getattr(report.gap(self.name, groups=groups), self.end)
@@ -109,7 +111,7 @@ def make_gap_scorer(
     >>> bool(cross_val_score(LogisticRegression(), X, data.y, scoring=scorer, cv=2).max() < -0.1)
     True
     """
-    find_metrics(name, METRIC_NAMES)
+    find_metrics(name, [*RATES, *MEANS.values(), *ERRORS], "")
     check_choice(end, "end", ("value", "high"))
     options = {key: value for key, value in options.items() if value is not None}
     signature(audit).bind(None, None, X=None, **options)  # A search would turn a typo into NaN.

@@ -1,7 +1,7 @@
 """How a conclusion fares if not answering depends on the group itself."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,12 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from fairlearn_partial._format import Versioned
+from fairlearn_partial._statistics import Ranking, Terms
+from fairlearn_partial._types import Ints
+from fairlearn_partial.auditing.measurer import Measurer
 from fairlearn_partial.auditing.plots import plot_sensitivity
-from fairlearn_partial.inference.intervals import Estimate
+from fairlearn_partial.inference import bounds
+from fairlearn_partial.inference.intervals import Estimate, GroupEstimates
 
 _STRENGTHS = [1, 1.25, 1.5, 2, 3, 5, 10, 20]
 _STRONGEST = 1e6
@@ -86,7 +90,36 @@ class Sensitivity(Versioned):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the curve, on `ax` or a new figure, and return the axes."""
-        return plot_sensitivity(self.name, self.curve, self.threshold, ax)
+        return plot_sensitivity(self.name, self.curve, self.threshold, self.tipping_point, ax)
 
     def __repr__(self) -> str:
         return f"{self.verdict}\n{self.curve.round(3)}"
+
+
+def widen(measurer: Measurer, terms: Terms, cells: Ints) -> Callable[[float], list[GroupEstimates]]:
+    """Return a function of the strength that gives each stratum's rates, with wider ends."""
+    if isinstance(terms, Ranking):
+        raise ValueError("An AUC has no bounds to widen. Pass a metric that is a mean.")
+    estimator, pieces = measurer.estimator, measurer.split(terms).values()
+    at_first = [
+        (
+            piece,
+            estimator.estimate(piece, cells, "doubly_robust"),
+            bounds.tilted(estimator, piece, 1),
+        )
+        for piece in pieces
+    ]
+    limits = terms.values.min(), terms.values.max()
+
+    def widened(strength: float) -> list[GroupEstimates]:
+        return [
+            replace(
+                rates,
+                ends=(rates.value + bounds.tilted(estimator, piece, strength) - plain).clip(
+                    *limits
+                ),
+            )
+            for piece, rates, plain in at_first
+        ]
+
+    return widened

@@ -14,9 +14,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from fairlearn_partial._clusters import cluster_sums, count_draws
-from fairlearn_partial._matrices import batches, one_hot
+from fairlearn_partial._matrices import batches
 from fairlearn_partial._types import Floats, Ints, Mask
 from fairlearn_partial.inference.influence import Influence
 
@@ -47,17 +48,16 @@ class AIPW:
         The corrections o (A - p) of a cell are scaled down, if they would take more of a group from
         its unknown rows than those hold. That keeps every rate within the range of its values.
         """
-        known = self.known
-        if known.all():
+        if self.known.all():
             return self.proba
-        correction = self._odds[known, None] * (self.proba[known] - self.out_of_fold[known])
-        by_cell = one_hot(self.cells, self.cells.max() + 1)
-        held = by_cell.multiply((self.weights * ~known)[:, None]).T @ self.proba
-        taken = -(by_cell[known].T @ (self.weights[known, None] * correction))
-        correction *= np.where(taken > held, held / np.maximum(taken, _TINY), 1)[self.cells[known]]
-        shares = self.proba.copy()
-        shares[known] += correction
-        return shares
+        correction = (self.proba - self.out_of_fold) * (self._odds * self.known)[:, None]
+        held = self._sums(self.weights * ~self.known, self.proba)
+        taken = -self._sums(self.weights, correction)
+        if (taken > held).any():
+            scale = np.where(taken > held, held / np.maximum(taken, _TINY), 1)
+            correction *= scale.take(self.cells, axis=0)
+        correction += self.proba
+        return correction
 
     def influence(self, deviations: Floats, rows: slice) -> Floats:
         """Return the influence values psi of some rows, given their `deviations` v - theta.
@@ -151,11 +151,13 @@ class AIPW:
 
         D is the diagonal matrix of a row's deviations, and p is smoothed by `_smoothing`.
         """
-        proba, inflation = self.proba[rows], ~self.known[rows] * (1 + self._odds[rows])
+        unknown = np.flatnonzero(~self.known[rows])
+        at, deviations = rows.start + unknown, deviations.take(unknown, axis=0)
+        proba = self.proba.take(at, axis=0)
         if self._smoothing.any():
             uniform = (proba > 0) / (proba > 0).sum(axis=1, keepdims=True)
-            proba = proba + self._smoothing[self.cells[rows], None] * (uniform - proba)
-        scaled = (self.weights[rows] * np.sqrt(inflation))[:, None] * deviations
+            proba = proba + self._smoothing[self.cells[at], None] * (uniform - proba)
+        scaled = (self.weights[at] * np.sqrt(1 + self._odds[at]))[:, None] * deviations
         means = scaled * proba
         return np.diag(np.einsum("nk,nk->k", scaled, means)) - means.T @ means
 
@@ -175,6 +177,11 @@ class AIPW:
 
     def _sum(self, values: Floats | Mask) -> Floats:
         return np.bincount(self.cells, values).astype(float)
+
+    def _sums(self, weights: Floats, matrix: Floats) -> Floats:
+        """Return the weighted sum of a matrix's rows in each cell."""
+        shape, pointers = (self.cells.max() + 1, len(weights)), np.arange(len(weights) + 1)
+        return sparse.csc_array((weights, self.cells, pointers), shape) @ matrix
 
     def _count(self, rows: Mask) -> Floats:
         return count_draws(rows, self.cells, self.known, self.clusters)

@@ -101,7 +101,8 @@ def _between(first: Influence, second: Influence) -> tuple[Floats, Floats]:
     a: Ints | slice = slice(None)
     b: Ints | slice = slice(None)
     if not np.array_equal(first.rows, second.rows):
-        _, a, b = np.intersect1d(first.rows, second.rows, assume_unique=True, return_indices=True)
+        a = np.flatnonzero(np.isin(first.rows, second.rows, kind="table"))
+        b = np.searchsorted(second.rows, first.rows[a])
     means = first.slopes[a] * first.proba[a], second.slopes[b] * second.proba[b]
     inflation = first.inflation[a] * second.inflation[b]
     expected = np.diag((inflation + first.population) @ (means[0] * second.slopes[b]))

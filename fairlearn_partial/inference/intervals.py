@@ -26,7 +26,8 @@ class Estimate:
     n_known, n_unknown : int
         The known rows of the groups concerned, and the unknown rows, that count in the figure.
     reason : str
-        Why something is NaN. Otherwise it is empty.
+        Why something is NaN, or why an audit's interval spans nearly all that is possible.
+        Otherwise it is empty.
     method : str
         "observed" or "doubly_robust", with a confidence interval. "likelihood range", "linear
         range" or "weighted range", whose ends are no confidence interval. "weighted" or "linear",
@@ -49,7 +50,7 @@ class Estimate:
     def __str__(self) -> str:
         counts = f"from {self.n_known:,} known and {self.n_unknown:,} unknown rows"
         figure = f"{self.value:.3f} [{self.low:.3f}, {self.high:.3f}] {counts}"
-        if self.method.endswith("range") and not self.reason:
+        if self.method.endswith("range") and not np.isnan(self.low):
             figure = (
                 f"from {self.low:.3f} to {self.high:.3f}, estimated at {self.value:.3f} {counts}"
             )
@@ -124,8 +125,7 @@ class GroupEstimates:
         Wilson's interval is used if `proportions` gives the rates, kept off 0 and 1.
         """
         variance = covariance.diagonal() + 1e-100
-        size = np.ones(len(variance)) if proportions is None else proportions * (1 - proportions)
-        size = size if proportions is None else size / variance
+        size = 1.0 if proportions is None else proportions * (1 - proportions) / variance
         return replace(
             self,
             n_effective=np.where([not reason for reason in self.reasons], size, np.nan),
@@ -137,6 +137,14 @@ class GroupEstimates:
     def span(self) -> Floats:
         """The lowest and highest rates before sampling error: the ends, or the value twice."""
         return np.array([self.value, self.value]) if self.ends is None else self.ends
+
+    @property
+    def standard_errors(self) -> Floats:
+        """The standard errors, which for a proportion are taken half a row off 0 and 1."""
+        if self.row_variance is not None:
+            return np.sqrt(self.row_variance / self.n_effective)
+        rate = (self.value * self.n_effective + 0.5) / (self.n_effective + 1)
+        return np.sqrt(rate * (1 - rate) / self.n_effective)
 
     def limits(self, tail: float) -> Floats:
         """Return the limits that leave `tail` on each side: Student's, or Wilson's."""

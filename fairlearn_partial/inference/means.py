@@ -98,7 +98,7 @@ class GroupMeanEstimator:
 
     def take(self, rows: Ints | Mask) -> "GroupMeanEstimator":
         """Return the estimator for some rows, chosen without regard to whether they are known."""
-        at = np.arange(len(self.known))[rows]
+        at = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else rows
         arrays = {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
         taken: dict[str, Any] = {name: array.take(at, axis=0) for name, array in arrays.items()}
         return replace(self, **taken)
@@ -137,19 +137,21 @@ class GroupMeanEstimator:
         `cells` numbers the combinations of label and decision. With `influence`, doubly robust
         rates keep their influence values, which `Paired` needs.
         """
-        rows, method = terms.counted & (self.weights > 0), method or self.methods[0]
-        part, values = self if rows.all() else self.take(rows), terms.values[rows]
+        rows, method = np.flatnonzero(terms.counted & (self.weights > 0)), method or self.methods[0]
+        part, values = self if len(rows) == len(self.known) else self.take(rows), terms.values[rows]
         n_known = (part.known @ part.proba).round().astype(int)
         blank = GroupEstimates.blank(self.groups, n_known, int((~part.known).sum()))
         blank = replace(blank, method="observed" if self.known.all() else method)
-        if not rows.any():
+        if not len(rows):
             return blank.with_reason("no row counts")
         if isinstance(terms, Ranking) and method != "doubly_robust":
             return blank.with_reason(NO_AUC)
         if method == "range" and self.likelihood is not None:
-            return ranges.from_likelihood(part, Terms(values, rows[rows]), cells[rows], blank)
+            return ranges.from_likelihood(
+                part, Terms(values, terms.counted[rows]), cells[rows], blank
+            )
         if method == "range":
-            return ranges.from_probabilities(part, Terms(values, rows[rows]), blank)
+            return ranges.from_probabilities(part, Terms(values, terms.counted[rows]), blank)
         if method != "doubly_robust":
             return part._estimate_unvalidated(values, blank)
         if not n_known.any():
@@ -168,8 +170,8 @@ class GroupMeanEstimator:
             self.population,
         )
         if isinstance(terms, Ranking):
-            return part._estimate_auc(aipw, terms, np.flatnonzero(rows), blank)
-        positions = np.flatnonzero(rows) if influence else None
+            return part._estimate_auc(aipw, terms, rows, blank)
+        positions = rows if influence else None
         return part._estimate_aipw(aipw, values, blank, terms.is_proportion, positions)
 
     def _estimate_aipw(
@@ -239,11 +241,10 @@ class GroupMeanEstimator:
         ]
         size = np.minimum(*((positive == y) @ self.proba for y in (0, 1)))
         influence = aipw.linearise(positions, slopes * (n_rarer > 0), 0.5 / (size + 1) ** 2)
-        df = np.inf if self.clusters is None else self._n_independent() - 1
         rates = replace(
             blank,
             value=np.where(n_rarer > 0, value, np.nan),
-            df=np.maximum(df, np.ones(len(value))),
+            df=np.maximum(np.minimum(n_rarer, self._n_independent()) - 1, 1),
             reasons=reasons,
             influence=influence,
         )

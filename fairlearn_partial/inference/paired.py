@@ -95,7 +95,8 @@ class Paired:
         if not reasons and self._covariance is not None:
             (a, on_a), (b, on_b) = (self._candidates(side, pairs, form, sign) for side in (0, 1))
             up, down = self._reach(a, on_a, b, on_b), self._reach(b, on_b, a, on_a)
-            low, high = (-down, up) if sign > 0 else (-up, down)
+            own = (-down, up) if sign > 0 else (-up, down)
+            low, high = max(low, own[0]), min(high, own[1])  # Few rows can give absurd margins.
         value = new.value - old.value
         if high - low < 1e-7 * abs(new.high - new.low):
             low = high = value  # but for rounding

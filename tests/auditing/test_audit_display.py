@@ -3,6 +3,8 @@ import re
 
 import numpy as np
 import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
 import fairlearn_partial as fp
 
@@ -28,8 +30,8 @@ def test_the_page_is_whole_and_keeps_text_as_text(report, tmp_path):
     images = [
         base64.b64decode(s.partition(",")[2]).decode() for s in re.findall('src="(.*?)"', page)
     ]
-    assert len(images) == 4
-    assert "&lt;b&gt;$x$" in images[0]
+    assert len(images) == 5
+    assert "&lt;b&gt;$x$" in images[1]
     assert "&lt;b&gt;$x$" in images[-1]
 
 
@@ -65,3 +67,46 @@ def test_displays_say_why_a_gap_is_missing_and_do_not_round_one_to_zero(data):
     assert "only one group" in repr(fp.audit(None, [0, 1], sensitive_features=["a", "a"]))
     tiny = fp.audit(None, 1e-6 * data.X[:, 0], sensitive_features=data.recorded)
     assert f"{tiny.gap('mean_prediction').value:.2g} [" in repr(tiny)
+
+
+def test_a_report_opens_with_who_fares_worst(report):
+    ratio = report.ratio("selection_rate", "B", NASTY)
+    text = " ".join(repr(report).split())
+    assert text.startswith("The selection rate is lowest for B")
+    assert f"ratio is {ratio.value:.3f}, with a 95% interval from {ratio.low:.3f} to" in text[:200]
+    assert f"1,500 rows, of which {ratio.n_known} have their group on record" in text
+    assert f"{ratio.n_unknown:,}" not in text.partition("Gaps")[0]
+
+
+def test_the_page_has_a_section_for_each_question_and_keeps_all_names_as_text(data):
+    X, score = data.X, expit(data.X[:, 0])
+    halves = np.where(X[:, 1] > 0, NASTY, "z")
+    both = fp.compare_models(
+        data.y,
+        {"now": score > 0.5, NASTY: score > 0.55},
+        y_score={"now": score, NASTY: score},
+        sensitive_features={"kind": data.sensitive_features, NASTY: np.resize(["u", "v"], 1500)},
+        metrics=["selection_rate", "calibration", {NASTY: X[:, 2]}],
+        control_features=halves,
+        periods=halves[::-1],
+    )
+    given = {"sensitive_features": data.sensitive_features, "n_points": 2}
+    frontier = fp.fairness_frontier(LogisticRegression(), X, data.y, **given)
+    drivers = both["now"].drivers({NASTY: X[:, 0]}, "B,u")
+    page = both.to_html(date="1 May", drivers=drivers, frontier=frontier)
+    headings = " ".join(re.findall("<h2>(.*?)</h2>", page))
+    for part in "By kind", "similar", "drives", "time", "The score", "From now to", "The search":
+        assert part in headings
+    assert "Model: now · 1 May · fairlearn_partial" in page
+    assert not re.search("<b>|<script|href=|compliant", page)
+    assert f"{both.change(NASTY, 'now').ratio('selection_rate', 'B,u').low:.3f}," in page
+    with pytest.raises(ValueError, match="that this report is from"):
+        both["now"].marginal("kind").to_html(comparison={"now": None})
+
+
+def test_plots_have_their_reference_lines(report):
+    ax = report.plot_ratios(ax=Figure().subplots())
+    assert [line.get_xdata()[0] for line in ax.lines[1:]] == [1, 0.8]
+    sensitivity = report.sensitivity("demographic_parity")
+    mark = sensitivity.plot(Figure().subplots()).lines[-1].get_xydata()
+    np.testing.assert_array_equal(mark, [[sensitivity.tipping_point, 0]])
