@@ -1,7 +1,7 @@
 """Measure a model's fairness on the true groups."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from fairlearn_partial._parameters import check_choice
@@ -131,36 +131,14 @@ def audit(
     >>> 0.4 < gap.low < gap.value < gap.high < 0.7
     True
     """
-    rows = AuditRows(
-        y_true,
-        y_pred,
-        y_score,
-        X,
-        sensitive_features,
-        group_proba,
-        group_likelihood,
-        clusters,
-        sample_weight,
-        known_proba,
-        control_features,
-        periods,
-    )
-    auditor = Auditor(
-        metrics,
-        reference_group,
-        pos_label,
-        group_model,
-        missing_values,
-        proba_source,
-        nonresponse,
-        missing_labels,
-        infer_groups,
-        scope,
-        confidence_level,
-        n_jobs,
-        random_state,
-    )
+    rows, auditor = sort_arguments(locals())
     return auditor.run({None: rows})[None]
+
+
+def sort_arguments(arguments: Mapping[str, Any]) -> tuple[AuditRows, "Auditor"]:
+    """Return those of `audit`'s arguments that have an entry for each row, and the others."""
+    rows, others = ({f.name: arguments[f.name] for f in fields(k)} for k in (AuditRows, Auditor))
+    return AuditRows(**rows), Auditor(**others)
 
 
 @dataclass(frozen=True)

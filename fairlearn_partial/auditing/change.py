@@ -102,7 +102,8 @@ class Change(Versioned):
             asked += [("rate", metric, [group]) for group in report.groups]
             asked += [(f, metric, [g, reference]) for f in ("difference", "ratio") for g in others]
         asked += [("gap", name, []) for name in report._gap_names]
-        asked += [("overall", metric, []) for metric in report.metrics]
+        accuracy = ["accuracy"] * ("accuracy" in report._outcomes.terms)
+        asked += [("overall", metric, []) for metric in dict.fromkeys(report.metrics + accuracy)]
         changes, before, after = (
             {(f, m, [*groups, ""][0]): getattr(side, f)(m, *groups) for f, m, groups in asked}
             for side in (self, self.before, self.after)

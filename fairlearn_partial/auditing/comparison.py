@@ -1,7 +1,7 @@
 """Audit several models on the same rows."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from inspect import signature
 from os import PathLike
 from typing import Any
@@ -12,10 +12,9 @@ from fairlearn_partial._format import Versioned
 from fairlearn_partial._inputs import check_aligned
 from fairlearn_partial._parameters import preview
 from fairlearn_partial._tables import column_labels
-from fairlearn_partial.auditing.auditor import Auditor, audit
+from fairlearn_partial.auditing.auditor import audit, sort_arguments
 from fairlearn_partial.auditing.change import Change
 from fairlearn_partial.auditing.report import AuditReport
-from fairlearn_partial.auditing.rows import AuditRows
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -111,12 +110,7 @@ def compare_models(
     check_aligned(predictions=predictions, y_score=scores)
     given = signature(audit).bind(y_true, None, **options)
     given.apply_defaults()
-    rows, auditor = (
-        kind(**{field.name: given.arguments[field.name] for field in fields(kind)})
-        for kind in (AuditRows, Auditor)
-    )
-    assert isinstance(rows, AuditRows)
-    assert isinstance(auditor, Auditor)
+    rows, auditor = sort_arguments(given.arguments)
     models = {k: replace(rows, y_pred=v, y_score=scores[k]) for k, v in predictions.items()}
     return ModelComparison(auditor.run(models))
 

@@ -96,7 +96,7 @@ def by_group(estimates: pd.DataFrame) -> pd.DataFrame:
 
 
 def gaps(report: "AuditReport") -> pd.DataFrame:
-    """Return each gap, with the smallest ratio and the rows that count."""
+    """Return each gap, with the rows that count."""
     return _frame({title(name): _gap(report, name, None) for name in report.gaps.index})
 
 

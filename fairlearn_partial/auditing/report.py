@@ -216,12 +216,13 @@ class AuditReport(Versioned):
         """
         return split_difference(self, contributions, first, second)
 
-    def change(self, after: Hashable, before: Hashable) -> Change:
-        """Return how the figures of one period differ from those of another."""
+    def change(self, after: Any, before: Any) -> Change:
+        """Return how the figures of one period, or of a list of them, differ from another's."""
         sides = [self.within(periods=period) for period in (after, before)]
         if sides[0] is sides[1]:
             raise ValueError(f"Both periods are {after!r}. Pass two different ones.")
-        return Change(sides[0], sides[1], (after, before))
+        new, old = (replace(side, _reference=self.reference_group) for side in sides)
+        return Change(new, old, (after, before))
 
     def by_cutoff(self, cutoffs: Any = 20) -> pd.DataFrame:
         """Return the ratios of selection rates to the reference group, at cut-offs of the score.
