@@ -33,7 +33,8 @@ def change_as_text(change: "Change") -> str:
     """Return the main changes, and who gains and loses."""
     tables = [_printed(table, name) for name, table in change_tables(change).items()]
     notes = [textwrap.fill(note, _WIDTH) for note in change_notes(change)]
-    return "\n\n".join([f"From {change.names[1]} to {change.names[0]}", *tables, *notes])
+    opening = [f"From {change.names[1]} to {change.names[0]}.", *wording.change_findings(change)]
+    return "\n\n".join([textwrap.fill(" ".join(opening), _WIDTH), *tables, *notes])
 
 
 def change_tables(change: "Change") -> dict[str, pd.DataFrame]:
@@ -116,7 +117,8 @@ def both_answers(report: "AuditReport") -> pd.DataFrame:
     """Return the gaps with and without missing at random, if the data reject it."""
     if not wording.is_doubted(report):
         return pd.DataFrame()
-    reports = {"If it depends on the group": report.using("range"), "If it does not": report}
+    plain = report.unadjusted()
+    reports = {"If it depends on the group": plain.using("range"), "If it does not": plain}
     columns = {name: list(map(figure, r.gaps.itertuples())) for name, r in reports.items()}
     return pd.DataFrame(columns, [f"{title(name)} gap" for name in report.gaps.index])
 

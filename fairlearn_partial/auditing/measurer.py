@@ -27,11 +27,13 @@ class Measured:
     @property
     def parts(self) -> list[GroupEstimates]:
         """The sets of rates that a gap runs over. A missing rate's reason names its stratum."""
-        parts = []
+        parts, everywhere = [], set.intersection(*(set(r.reasons) for r in self.strata.values()))
         for name, rates in self.strata.items():
-            where = f" in the stratum {name!r}" * (len(self.strata) > 1)
-            lacking = zip(rates.reasons, np.isnan(rates.span[0]).tolist(), strict=True)
-            parts.append(replace(rates, reasons=[reason + where * no for reason, no in lacking]))
+            reasons = [
+                reason + f" in the stratum {name!r}" * bool(is_missing and reason not in everywhere)
+                for reason, is_missing in zip(rates.reasons, np.isnan(rates.span[0]), strict=True)
+            ]
+            parts.append(replace(rates, reasons=reasons))
         return parts
 
 

@@ -206,6 +206,7 @@ def _scores(report: "AuditReport") -> Iterator[Section]:
 def _comparison(change: Change) -> Section:
     after, before = change.names
     text = f"Each change is the figure of {after} less that of {before}, on the same rows."
+    text = " ".join([*wording.change_findings(change), text])
     blocks = [text, *display.change_tables(change).items(), display.change_notes(change)]
     return Section(f"From {before} to {after}", blocks)
 

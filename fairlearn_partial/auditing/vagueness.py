@@ -24,7 +24,7 @@ def explained(estimate: Estimate, parts: Sequence[GroupEstimates], possible: flo
     k = int(np.argmin(part.n_effective))
     group, n_known, worth = part.groups[k], int(part.n_known[k]), part.n_effective[k]
     if estimate.method.endswith("range"):
-        cause = "the evidence hardly tells the groups apart"
+        cause = "the evidence on the groups allows that wide a range"
     elif worth < n_known / 2:
         cause = (
             f"the {n_known:,} known rows of {group!r} that count are worth about "

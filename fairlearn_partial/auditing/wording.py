@@ -11,9 +11,11 @@ from fairlearn_partial._parameters import preview
 from fairlearn_partial._plotting import title
 from fairlearn_partial.auditing.measurer import BOUNDS_ONLY, WITHHELD
 from fairlearn_partial.groups import nonresponse
+from fairlearn_partial.inference.intervals import Estimate
 from fairlearn_partial.inference.means import UNVALIDATED
 
 if TYPE_CHECKING:
+    from fairlearn_partial.auditing.change import Change
     from fairlearn_partial.auditing.report import AuditReport
 
 _RANDOM = (
@@ -45,7 +47,7 @@ def findings(report: "AuditReport") -> list[str]:
     rates, name = plain.estimates.loc[metric], in_words(metric)
     others = rates[[group != reference for group in report.groups]].dropna(subset="value")
     if others.empty or np.isnan((theirs := plain.rate(metric, reference)).value):
-        return _lead(report)
+        return _lead(plain) + notes(plain.estimates.loc[[metric]])
     lowest, highest = others["value"].idxmin(), others["value"].idxmax()
     extremes = {"lowest": lowest} if others["value"].min() <= theirs.value else {}
     extremes |= {"highest": highest} if others["value"].max() > theirs.value else {}
@@ -60,7 +62,7 @@ def findings(report: "AuditReport") -> list[str]:
             sentences.append(_among_similar(report, metric, group))
     if len(blank := rates.index[rates["value"].isna()]):
         sentences.append(f"It has no estimate for {'; '.join(map(str, blank))}.")
-    return [*_lead(report), *sentences]
+    return _lead(plain) + sentences
 
 
 def _contrast(report: "AuditReport", metric: str, group: Hashable, start: str) -> str:
@@ -68,11 +70,37 @@ def _contrast(report: "AuditReport", metric: str, group: Hashable, start: str) -
     kind, estimate = "ratio", report.ratio(metric, group)
     if np.isnan(estimate.value) or metric == "calibration":
         kind, estimate = "difference", report.difference(metric, group)
+    return f"{start} {kind} is {_with_ends(estimate, report)}."
+
+
+def _with_ends(estimate: Estimate, report: "AuditReport") -> str:
     if np.isnan(estimate.low):
-        return f"{start} {kind} is {number(estimate.value)}, and has no interval."
+        return f"{number(estimate.value)}, and has no interval"
     ends = f"{number(estimate.low)} to {number(estimate.high)}"
     spread = "range" if report.method == "range" else f"{100 * report.confidence_level:g}% interval"
-    return f"{start} {kind} is {number(estimate.value)}, with a {spread} from {ends}."
+    return f"{number(estimate.value)}, with a {spread} from {ends}"
+
+
+def change_findings(change: "Change") -> list[str]:
+    """Return the sentences that a change opens with: how the lowest ratio moved, and any caveat."""
+    plain, report, sentences = change.unadjusted(), change.before, []
+    metric, reference = report._headline, change.reference_group
+    lows = plain.before._ratios(metric, reference)["value"].dropna()
+    if len(lows) and metric != "calibration":
+        old, new, moved = (
+            side.ratio(metric, lows.idxmin(), reference)
+            for side in (plain.before, plain.after, plain)
+        )
+        if np.isfinite(moved.value):
+            sentences.append(
+                f"The ratio of the {in_words(metric)} of {lows.idxmin()} to that of {reference} "
+                f"goes from {number(old.value)} to {number(new.value)}. The change is "
+                f"{_with_ends(moved, report)}."
+            )
+    if is_doubted(report):
+        finding = nonresponse.FINDING.format(report.nonresponse_p_value)
+        return [finding, "These changes assume otherwise; see nonresponse='by_group'.", *sentences]
+    return sentences + [describe_method(report)] * (report.method != "doubly_robust")
 
 
 def _among_similar(report: "AuditReport", metric: str, group: Hashable) -> str:
@@ -105,14 +133,22 @@ def is_doubted(report: "AuditReport") -> bool:
 
 
 def _lead(report: "AuditReport") -> list[str]:
-    """Return what a reader must know before any figure."""
+    """Return what a reader must know before any single figure."""
     if is_doubted(report):
         finding = nonresponse.FINDING.format(report.nonresponse_p_value)
-        return [finding, "Both answers follow; nonresponse='by_group' gives the first throughout."]
-    if report.method != "range" or (gaps := report.gaps[report.gaps["low"].notna()]).empty:
-        return []
-    name, first = gaps.index[0].replace("_", " "), gaps.iloc[0]
-    return [f"The {name} gap is in the range from {first.low:,.3f} to {first.high:,.3f}."]
+        sentences = _span(report.using("range"), "If it does, the")
+        advice = "Passing nonresponse='by_group' gives that answer throughout."
+        return [finding, *sentences, advice, "The other figures assume that it does not."]
+    return _span(report, "The") if report.method in ("range", "bounds") else []
+
+
+def _span(report: "AuditReport", start: str) -> list[str]:
+    """Return a sentence on the range or the bounds of the first gap that has any."""
+    kind = "is in the range from" if report.method == "range" else "has bounds from"
+    return [
+        f"{start} {in_words(gap.Index)} gap {kind} {number(gap.low)} to {number(gap.high)}."
+        for gap in report.gaps.dropna(subset="low")[:1].itertuples()
+    ]
 
 
 def basis(report: "AuditReport") -> list[str]:

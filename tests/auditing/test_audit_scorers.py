@@ -24,7 +24,7 @@ def test_scorers_audit_each_fold_with_or_without_routing(data):
     scoring = {"accuracy": "accuracy", "gap": fp.make_gap_scorer("equalized_odds")}
     with sklearn.config_context(enable_metadata_routing=True):
         search = GridSearchCV(
-            LogisticRegression(), {"C": [1]}, scoring=scoring, refit="gap", cv=KFold(2)
+            LogisticRegression(), {"tol": [1e-4]}, scoring=scoring, refit="gap", cv=KFold(2)
         )
         search.fit(data.X, data.y, sensitive_features=data.recorded)
     assert search.best_score_ == pytest.approx(plain["test_score"].mean())
@@ -46,7 +46,7 @@ def test_a_scorer_that_cannot_find_the_groups_says_so(data):
 def test_a_saved_search_holds_no_groups(data):
     y = pd.Series(data.y, pd.Index(data.recorded.replace({"A": "secret"}), name="group"))
     scoring = {"gap": fp.make_gap_scorer("accuracy", sensitive_features="group")}
-    search = GridSearchCV(LogisticRegression(), {"C": [1]}, scoring=scoring, refit="gap", cv=2)
+    search = GridSearchCV(LogisticRegression(), {"tol": [1e-4]}, scoring=scoring, refit="gap", cv=2)
     search.fit(data.X, y, sample_weight=1 + data.y)
     assert -0.3 < search.best_score_ < 0
     assert b"secret" not in pickle.dumps(search)
