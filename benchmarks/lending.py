@@ -47,9 +47,9 @@ def measure(loans: pd.DataFrame, seed: int) -> pd.DataFrame:
         record(name, score, np.quantile(score(table[:n]), 1 - APPROVED), table[n:])
     for method, ratio in (
         ("reduction", 0.82),
-        ("reduction", 0.85),
+        ("reduction", 0.86),
         ("reduction", 0.9),
-        ("postprocess", 0.85),
+        ("postprocess", 0.86),
     ):
         fair = fp.FairClassifier(
             monotone(X.columns),

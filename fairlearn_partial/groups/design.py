@@ -83,7 +83,7 @@ class DesignMatrix:
         It is smaller where the model only has to correct offsets, and for likelihoods, which say
         next to nothing of a rare group.
         """
-        slope = 0.05 if self.marginal else 0.25 if self.offsets else 1.0
+        slope = 0.25 if self.offsets or self.marginal else 1.0
         intercept = 0.7 if self.offsets else _INTERCEPT_SD
         return np.r_[np.full(self.context.shape[1], slope), intercept]
 
