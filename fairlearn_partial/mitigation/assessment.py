@@ -1,13 +1,14 @@
 """Measure a rule on rows whose groups are partly known."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fairlearn_partial._statistics import Terms, group_means
-from fairlearn_partial._types import Floats, Ints, Mask
+from fairlearn_partial._types import Floats, Mask
 from fairlearn_partial.inference.intervals import (
     Estimate,
     GroupEstimates,
@@ -18,27 +19,32 @@ from fairlearn_partial.inference.means import GroupMeanEstimator
 from fairlearn_partial.inference.shrinkage import expected_disparity
 from fairlearn_partial.mitigation.blending import Answer, Part
 from fairlearn_partial.mitigation.effects import Probe
-from fairlearn_partial.mitigation.scores import decide
-from fairlearn_partial.mitigation.solver import Solver
-from fairlearn_partial.mitigation.task import Task
+from fairlearn_partial.mitigation.steering import Steering
+from fairlearn_partial.mitigation.task import RegressionTask, Task
 from fairlearn_partial.mitigation.unsteering import Unsteered
 
 _NO_SIDE = "a ratio depends on which class is positive, so pass pos_label"
+_NO_RESIDUAL_RATIO = "residuals may have either sign, so they have no ratio"
 _PROBED_PAIRS = 40
+
+# The decisions at one cut-off. If these rows' groups steered them, also those that AIPW corrects
+# with, and otherwise None.
+Cut: TypeAlias = tuple[Any, Any]
 
 
 @dataclass(frozen=True)
 class Measured:
-    """What an answer does on the assessor's rows.
-
-    `unsteered` are the decisions that AIPW corrects with, if these rows' groups steered the answer.
-    """
+    """What an answer does on the assessor's rows. The widest of the `cuts` comes first."""
 
     margins: Floats
-    decisions: Ints
-    unsteered: Ints | None
+    cuts: list[Cut]
     gap: Estimate
     ratio: Estimate
+
+    @property
+    def decisions(self) -> Any:
+        """What the model predicts."""
+        return self.cuts[0][0]
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class Assessor:
     `quality` is that of the group model, and `level` the confidence level of each interval.
     """
 
-    solver: Solver
+    solver: Steering
     task: Task
     estimator: GroupMeanEstimator
     quality: dict[str, float] | None
@@ -64,14 +70,16 @@ class Assessor:
 
     def measure(self, answer: Answer) -> Measured:
         """Return an answer's decisions, and their gap and ratio."""
-        decisions = decide(margins := answer.margins(self.scores))
-        is_plain = answer.parts == [self.solver.plain]
-        unsteered = None if is_plain else self.unsteered.decisions(margins)
-        return Measured(margins, decisions, unsteered, *self.disparity(decisions, unsteered))
+        margins, is_plain = answer.margins(self.scores), answer.parts == [self.solver.plain]
+        cuts = [
+            (self.task.decide(from_cut), None if is_plain else self.unsteered.decisions(from_cut))
+            for from_cut in answer.at_each_cutoff(margins)
+        ]
+        return Measured(margins, cuts, *self.disparity(cuts))
 
-    def decisions(self, answer: Answer) -> Ints:
+    def decisions(self, answer: Answer) -> Any:
         """Return an answer's decisions for these rows."""
-        return decide(answer.margins(self.scores))
+        return self.task.decide(answer.margins(self.scores))
 
     def scores(self, part: Part) -> Floats:
         """Return a part's scores for these rows."""
@@ -79,58 +87,59 @@ class Assessor:
             self._scores[part] = part.rule.margins(self.task.X)
         return self._scores.get(part, part.scores)
 
-    def disparity(
-        self, decisions: Ints, unsteered: Ints | None = None
-    ) -> tuple[Estimate, Estimate]:
-        """Return the gap and the ratio among the bounded true groups."""
-        goal, level = self.solver.goal, self.level
+    def disparity(self, cuts: Sequence[Cut]) -> tuple[Estimate, Estimate]:
+        """Return the gap and the ratio among the bounded true groups, at the worst cut-off."""
+        task, goal, level = self.task, self.solver.goal, self.level
         bounded, reference = goal.bounded(self.estimator.groups), goal.reference_position
-        rates = [
-            self.rates(table, rows, decisions, unsteered).take(bounded)
-            for table, rows in goal.comparisons(self.task)
-        ]
+        compared = [(table, rows, cut) for cut in cuts for table, rows in goal.comparisons(task)]
+        rates = [self.rates(*comparison).take(bounded) for comparison in compared]
         gap = estimate_gap(rates, level, reference)
-        ratio = estimate_min_ratio(rates, level, reference)
-        if unsteered is not None and not gap.reason:
-            proba, task = self.estimator.proba[:, bounded], self.task
-            modelled = [
-                group_means(table[task.y, decisions], task.weights * rows, proba)
-                for table, rows in goal.comparisons(task)
-            ]
-            expected = expected_disparity(rates, modelled, reference)
+        with np.errstate(over="ignore"):  # for large means of either sign, which have no ratio
+            ratio = estimate_min_ratio(rates, level, reference)
+        if any(unsteered is not None for _, unsteered in cuts) and not gap.reason:
+            terms = [Terms(task.values(table, cut[0]), rows) for table, rows, cut in compared]
+            proba = self.estimator.proba[:, bounded]
+            modelled = [group_means(t.values, task.weights * t.counted, proba) for t in terms]
+            variance = None
+            if isinstance(task, RegressionTask):
+                variance = float(np.var(terms[0].values))
+            expected = expected_disparity(rates, modelled, reference, variance)
             gap, ratio = (
                 replace(figure, value=float(np.clip(value, figure.low, figure.high)))
                 for figure, value in zip((gap, ratio), expected, strict=True)
             )
-        if len(self.task.classes) == 2:
-            if not self.task.is_sided and goal.notion.is_about_selection:
-                ratio = replace(ratio, value=np.nan, low=np.nan, high=np.nan, reason=_NO_SIDE)
-            return gap, ratio
-        # Each row takes part in a comparison for every class, and would be counted as often.
-        known = self.estimator.known
-        counts: dict[str, Any] = {"n_known": int(known.sum()), "n_unknown": int((~known).sum())}
+        if reason := self._why_no_ratio:
+            ratio = replace(ratio, value=np.nan, low=np.nan, high=np.nan, reason=reason)
+        # Each row takes part at every cut-off or for every class, and would be counted as often.
+        known, counts = self.estimator.known, dict[str, Any]()
+        if len(task.classes) > 2:
+            counts = {"n_known": int(known.sum()), "n_unknown": int((~known).sum())}
+        elif len(cuts) > 1:
+            counts = {"n_known": gap.n_known // len(cuts), "n_unknown": gap.n_unknown // len(cuts)}
         return replace(gap, **counts), replace(ratio, **counts)
 
-    def rates(
-        self, table: Floats, rows: Mask, decisions: Ints, unsteered: Ints | None
-    ) -> GroupEstimates:
-        """Return each group's mean of ``table[label, decision]`` among some rows.
+    @property
+    def _why_no_ratio(self) -> str:
+        task, notion = self.task, self.solver.goal.notion
+        if isinstance(task, RegressionTask):
+            return _NO_RESIDUAL_RATIO * notion.needs_label
+        is_unsided = len(task.classes) == 2 and not task.is_sided
+        return _NO_SIDE * (is_unsided and notion.is_about_selection)
 
-        That is the rate that the group model gives the decisions, plus AIPW's correction for the
-        `unsteered` ones.
+    def rates(self, table: Floats, rows: Mask, cut: Cut) -> GroupEstimates:
+        """Return each group's mean value in one of the task's comparisons.
+
+        That is the mean that the group model gives the decisions, plus AIPW's correction for the
+        unsteered ones.
         """
-        task, estimator = self.task, self.estimator
+        task, estimator, (decisions, unsteered) = self.task, self.estimator, cut
         judged = decisions if unsteered is None else unsteered
-        rates = estimator.estimate(Terms(table[task.y, judged], rows), task.cells(judged, rows))
-        if not (moved := table[task.y, decisions] - table[task.y, judged]).any():
+        terms = Terms(task.values(table, judged), rows)
+        rates = estimator.estimate(terms, task.cells(judged, rows))
+        if not (moved := task.values(table, decisions) - terms.values).any():
             return rates
         value = rates.value + group_means(moved, task.weights * rows, estimator.proba)
-        return replace(rates, value=value.clip(0, 1))
-
-    def accuracy(self, decisions: Ints) -> Estimate:
-        """Return the accuracy with its interval, as the rate of one group that holds everybody."""
-        terms = Terms(1.0 * (decisions == self.task.y), self.task.labelled)
-        return self.estimator.pooled().estimate(terms, terms.values.astype(int)).of(0, self.level)
+        return replace(rates, value=value if isinstance(task, RegressionTask) else value.clip(0, 1))
 
     @cached_property
     def probe(self) -> Probe:
@@ -138,7 +147,7 @@ class Assessor:
         return Probe(self.task.X, _PROBED_PAIRS, self.solver.learner.rng)
 
     def effects(self, answer: Answer) -> tuple[Floats, Mask]:
-        """Return each probed column's average effect on an answer to two classes; see `Probe`."""
+        """Return each probed column's average effect on an answer with one margin; see `Probe`."""
         for part in answer.parts:
             if part not in self._changes:
                 self._changes[part] = self.probe.changes(part.rule.margins)

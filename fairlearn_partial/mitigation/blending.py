@@ -52,6 +52,10 @@ class Answer:
         coef = self.solution.coef
         return coef[:, :-1] @ np.vstack([scores_of(part) for part in self.parts]) + coef[:, -1:]
 
+    def at_each_cutoff(self, margins: Floats) -> list[Floats]:
+        """Return its margins, and then the same as measured from each narrower cut-off."""
+        return [margins, *(margins - cut for cut in self.solution.narrower)]
+
     def rule(self) -> Rule:
         """Return the answer without the training rows."""
         return Rule.blend([part.rule for part in self.parts], self.solution.coef)
@@ -92,16 +96,23 @@ class Blender:
     problem: Problem
     sample: Sample
 
+    def near(self, margin: Floats) -> Floats:
+        """Return weights that favour the rows near the boundary."""
+        return nearness(margin[None])
+
+    def _searcher(self, scores: Floats, n_signed: int) -> Search:
+        return Search(self.problem, self.sample, scores, n_signed)
+
     def search(self, parts: list[Part], start: Floats, *, is_near: bool = True) -> Answer:
         """Return the best blend from a start. Only parts that hold no fit may weigh negatively."""
         scores, n_signed = _stack(parts), sum(bool(part.rule.scorers) for part in parts)
-        solution = Search(self.problem, self.sample, scores, n_signed).run(start, is_near=is_near)
+        solution = self._searcher(scores, n_signed).run(start, is_near=is_near)
         return Answer(list(parts), solution)
 
     def guide(self, own: Floats, directions: Floats, cut: float) -> tuple[Guide, float]:
         """Return the best guide and its cost, starting from the plain fit at a cut-off."""
         start = np.r_[1, np.zeros(len(own) + len(directions) - 1), -cut][None]
-        search = Search(self.problem, self.sample, np.r_[own, directions], len(own))
+        search = self._searcher(np.r_[own, directions], len(own))
         [coef], cost = search.sketch(start)
         return Guide(own, directions, coef[: len(own)], coef[len(own) : -1], coef[-1]), cost
 
@@ -122,9 +133,9 @@ class Blender:
         share, reach = _share(guide.on_directions @ directions, margin), _OVERSHOOT
         aim = np.r_[guide.on_own, max(overshoot, _LEAST_STEP / share) * guide.on_directions]
         for n_made in range(1, min(len(directions) + _SPARE_PARTS, _MAX_PARTS)):
-            near = nearness(margin[None])
+            near = self.near(margin)
             guide = Guide(own, directions, aim[: len(own)], aim[len(own) :], 0)
-            guide = replace(guide, intercept=np.average(margin - guide.margin, weights=near))
+            guide = replace(guide, intercept=float(np.average(margin - guide.margin, weights=near)))
             if (part := make(guide)) is None:
                 break
             parts.append(part)
@@ -137,7 +148,7 @@ class Blender:
 
             blend = nearest[:, :-1] @ _stack(parts) + nearest[:, -1:]
             start = np.c_[1, regress(margin - blend, directions, near)]
-            search = Search(self.problem, self.sample, np.r_[blend, directions], 1)
+            search = self._searcher(np.r_[blend, directions], 1)
             [coef], cost = search.sketch(start, is_near=True)
             if best.solution.loss < cost + n_made * worth:
                 break
@@ -163,7 +174,7 @@ class Blender:
             parts = [part for i, part in enumerate(answer.parts) if i != lightest]
             solution = replace(answer.solution, coef=np.delete(answer.solution.coef, lightest, 1))
             if weights[lightest] > 0:
-                start = regress(margins, _stack(parts), nearness(margins), signed=True)
+                start = regress(margins, _stack(parts), self.near(margins[0]), signed=True)
                 solution = self.search(parts, start).solution
             if solution.loss > best.solution.loss + _WORTH_A_PART / 2:
                 break
@@ -172,7 +183,7 @@ class Blender:
 
 
 def _share(term: Floats, margin: Floats) -> float:
-    return term.std() / (margin.std() + 1e-12) + 1e-9
+    return float(term.std() / (margin.std() + 1e-12)) + 1e-9
 
 
 def _stack(parts: list[Part]) -> Floats:

@@ -29,10 +29,10 @@ class Sample:
         The largest sampling variance that each mean can have.
     """
 
-    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+    def __init__(self, problem: Problem, rng: np.random.Generator, n_cutoffs: int = 1) -> None:
         n_means, n_margins = problem.limits.shape[1], len(problem.blocks[0].table) - 1
         size = min(_SAMPLE_ROWS_PER_MEAN * n_means, _MAX_SAMPLE_ENTRIES / (n_means * n_margins))
-        size = max(size, _MIN_SAMPLE_ROWS)
+        size = max(size, _MIN_SAMPLE_ROWS * n_cutoffs)
         reach = np.zeros(len(problem.y))
         for shares, _ in problem.terms():
             reach += abs(shares)

@@ -46,18 +46,22 @@ def certify(assessor: Assessor, best: Answer) -> Answer:
     for answer in solver.path([goal.tightened(share) for share in SHARES_OF_THE_BOUND]):
         if not answer.met:
             continue
-        decisions = assessor.decisions(answer)
-        gap, ratio = assessor.disparity(decisions)
+        gap, ratio = _disparity(assessor, answer)
         if not all(_room_used(goal, gap.high, ratio.low) <= 1):
             break
-        if _minority(decisions) > least:
+        if _minority(assessor.decisions(answer)) > least:
             certified = answer
     if certified is None:
         raise CertificationError(
             "No model but one that gives nearly everybody the same decision can be certified. "
-            + _remedy(assessor, *assessor.disparity(assessor.decisions(best)))
+            + _remedy(assessor, *_disparity(assessor, best))
         )
     return certified
+
+
+def _disparity(assessor: Assessor, answer: Answer) -> tuple[Estimate, Estimate]:
+    measured = assessor.measure(answer)
+    return measured.gap, measured.ratio
 
 
 def _room_used(goal: Goal, gap: float, ratio: float) -> np.ndarray:
@@ -69,7 +73,7 @@ def _room_used(goal: Goal, gap: float, ratio: float) -> np.ndarray:
 
 
 def _minority(decisions: Ints) -> int:
-    return len(decisions) - np.bincount(decisions).max()
+    return len(decisions) - int(np.bincount(decisions).max())
 
 
 def _remedy(assessor: Assessor, gap: Estimate, ratio: Estimate) -> str:

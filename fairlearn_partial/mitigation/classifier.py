@@ -1,35 +1,25 @@
 """Any scikit-learn classifier, made fair on the true groups."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.compose import ColumnTransformer
-from sklearn.utils import Tags, get_tags
-from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags
 
-from fairlearn_partial._estimator_utils import deciders, split_steps
-from fairlearn_partial._fitting import Classifier, check_column_order, fresh_fit
-from fairlearn_partial._format import Versioned
-from fairlearn_partial._tables import spread_evenly, take_rows
-from fairlearn_partial._types import Floats, Seed
+from fairlearn_partial._fitting import Classifier, fresh_fit
+from fairlearn_partial._types import Floats, Ints, Seed
 from fairlearn_partial.mitigation.assessment import Assessor
 from fairlearn_partial.mitigation.blending import Answer
 from fairlearn_partial.mitigation.calibration import RiskCurve
 from fairlearn_partial.mitigation.certification import SHARES_OF_THE_BOUND, certify
-from fairlearn_partial.mitigation.explanation import explain, mean_inputs
+from fairlearn_partial.mitigation.model import FairModel
 from fairlearn_partial.mitigation.scores import decide, to_proba
 from fairlearn_partial.mitigation.settings import read_confidence, read_goal, read_task
-from fairlearn_partial.mitigation.summary import OTHER_METHOD, Summary, warn_if_degenerate
+from fairlearn_partial.mitigation.summary import OTHER_METHOD, warn_if_degenerate
 from fairlearn_partial.mitigation.training import train
 
-_SAMPLE_ROWS = 1_000
 
-
-class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
+class FairClassifier(Classifier, FairModel):
     """The most accurate version of a classifier whose gap between the true groups is small.
 
     Groups are needed in `fit`, for some rows or as probabilities, and never afterwards. Decisions
@@ -61,8 +51,9 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
     costs : dict, default=None
         The costs of the two errors, as in ``{"fp": 1, "fn": 3}``. By default, those under
         which the learner's own cut-off is best.
-    selection_rate : float, default=None
-        Gives this share of the rows the positive class.
+    selection_rate : float or list of float, default=None
+        Gives this share of the rows the positive class. With several, the bounds hold for each
+        top share of one score; `predict` selects the largest, and `predict_tier` tells them apart.
     pos_label : label, default=None
         The positive class of two. Needed where the goal depends on it, unless it is plain, as with
         0 and 1, booleans, or "no" and "yes".
@@ -110,6 +101,9 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         and the correction of post-processing. With more than two classes, each weight is a matrix.
     intercept_ : float
         The constant in that sum. With more classes, there is one for each class but the first.
+    cutoffs_ : ndarray of shape (n_selection_rates,)
+        The value of `decision_function` at which each selection rate is cut, from the smallest
+        rate to the largest. The last is 0, and is the only one by default.
     n_fits_ : int
         How often the learner was fitted.
 
@@ -127,11 +121,6 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
     (3,)
     """
 
-    __metadata_request__fit: ClassVar = dict.fromkeys(
-        ["sensitive_features", "group_proba", "group_likelihood", "control_features", "clusters"],
-        True,
-    )
-
     def __init__(
         self,
         estimator: Any,
@@ -144,7 +133,7 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         method: str = "reduction",
         confidence_level: float | None = None,
         costs: Mapping[str, float] | None = None,
-        selection_rate: float | None = None,
+        selection_rate: float | Sequence[float] | None = None,
         pos_label: Any = None,
         n_folds: str | int | None = "auto",
         group_model: Any = None,
@@ -244,27 +233,17 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
 
     def _adopt(self, assessor: Assessor, answer: Answer) -> Self:
         """Keep an answer and its figures, and nothing about the rows."""
-        solver, task = assessor.solver, assessor.task
         if not answer.met:
             remedy = OTHER_METHOD if self.method == "reduction" else ""
             raise ValueError(
                 "No decisions were found that meet the bounds. Loosen them, merge small groups, or "
                 f"give the learner features that tell more rows apart.{remedy}"
             )
-        validate_data(self, task.X, skip_check_array=True)
-        check_column_order(self, task.X, reset=True)
-        self.classes_, self.groups_ = task.classes, assessor.estimator.groups
-        self.group_quality_, self.n_fits_ = assessor.quality, solver.learner.n_fits
-        sample = take_rows(task.X, spread_evenly(len(task.y), _SAMPLE_ROWS))
-        self.rule_ = answer.rule().folded(sample)
-        task.group_columns.refuse_if_read(self.rule_.margins)
-        self.mean_inputs_ = mean_inputs(self.rule_, sample)
-
-        before, after = assessor.baseline, assessor.measure(answer)
-        self.gap_, self.ratio_, self.unconstrained_gap_ = after.gap, after.ratio, before.gap
-        self.accuracy_ = task.accuracy(after.decisions)
-        self.accuracy_given_up_ = task.accuracy(before.decisions) - self.accuracy_
-        self.summary_, self.risk_curve_ = Summary.of(assessor, answer, after), None
+        task, after = assessor.task, self._keep(assessor, answer)
+        self.classes_, self.accuracy_ = task.classes, task.score(after.decisions)
+        self.accuracy_given_up_ = task.score(assessor.baseline.decisions) - self.accuracy_
+        self.cutoffs_, self.side_ = np.r_[answer.solution.narrower[::-1], 0], task.side
+        self.risk_curve_ = None
         if task.is_sided:
             positive = task.positive_last[-1]
             self.risk_curve_ = RiskCurve.fit(after.margins[0], task.y, task.label_weights, positive)
@@ -275,10 +254,26 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         margins = self._margins(X)
         return self.classes_[decide(margins)]
 
+    def predict_tier(self, X: Any) -> Ints:
+        """Return the position of the smallest selection rate at which each row is selected.
+
+        With ``selection_rate=[0.1, 0.2, 0.4]``, tier 0 is the top tenth, tiers 0 and 1 together
+        are the top fifth, and tier 3 is not selected at all.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        [margin, *others] = self._margins(X)
+        if others:
+            raise ValueError(f"Tiers need two classes, and y had {len(self.classes_)}.")
+        is_above = margin > self._recorded("cutoffs_")[:, None]
+        return (is_above != (self.side_ > 0)).sum(axis=0)
+
     def decision_function(self, X: Any) -> Floats:
         """Return the scores that `predict` cuts at 0, or with more classes takes the largest of.
 
-        They rank the rows after the correction for fairness. The bounds hold at that cut only.
+        They rank the rows after the correction for fairness. The bounds hold at `cutoffs_` only.
         """
         margins = self._margins(X)
         return margins[0] if len(margins) == 1 else np.c_[np.zeros(margins.shape[1]), margins.T]
@@ -309,43 +304,6 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
             )
         return curve(margin)
 
-    def explain(self, X: Any, *, background: Any = None) -> Any:
-        """Return each feature's contribution to `decision_function`. This needs the shap extra.
-
-        Parameters
-        ----------
-        X : array-like, data frame or sparse matrix of shape (n_rows, n_features)
-            The rows to explain.
-        background : array-like, data frame or sparse matrix, default=None
-            The rows to compare them with, for a learner that is neither linear nor made of trees.
-            By default, the mean of the training rows, or X itself where those are not numbers.
-
-        Returns
-        -------
-        shap.Explanation
-            In each row, `values` and `base_values` add up to `decision_function`. With more than
-            two classes, they have a last axis for the classes.
-        """
-        self._check_columns(X)
-        return explain(self.rule_, X, getattr(self, "mean_inputs_", None), background)
-
-    def summary(self) -> pd.DataFrame:
-        """Return the plain learner's figures beside the fair model's.
-
-        Returns
-        -------
-        DataFrame
-            The columns are `before` and `after`, then the ends of their intervals. The rows are
-            the overall figures, each group's rates, and the features whose average effect on the
-            score changed sign, with that effect for one standard deviation.
-        """
-        return self._recorded("summary_").table()
-
-    @property
-    def estimators_(self) -> list[Any]:
-        """The fits of the learner that the model blends."""
-        return [scorer.model for scorer in self.rule_.scorers]
-
     @property
     def weights_(self) -> Floats:
         """The weight of each fit's log odds."""
@@ -358,48 +316,7 @@ class FairClassifier(Versioned, MetaEstimatorMixin, Classifier, BaseEstimator):
         intercept = self.rule_.intercept
         return intercept.item() if len(self.classes_) == 2 else intercept.ravel()
 
-    def get_metadata_routing(self) -> Any:
-        """Return the requests for `fit`, which include those of the learner's last step."""
-        requests = super().get_metadata_routing()
-        of_learner = get_routing_for_object(deciders(self.estimator)[-1])
-        for name, alias in getattr(getattr(of_learner, "fit", None), "requests", {}).items():
-            if alias and name not in requests.fit.requests:
-                requests.fit.add_request(param=name, alias=alias)
-        return requests
-
-    def _margins(self, X: Any) -> Floats:
-        self._check_columns(X)
-        return self.rule_.margins(X)
-
-    def _check_columns(self, X: Any) -> None:
-        check_is_fitted(self, "rule_")
-        check_column_order(self, X, reset=False)
-        # A single column is for the learner to take or refuse. A ColumnTransformer finds its
-        # columns by name, and does without those that it drops, such as the group.
-        steps = split_steps(self.estimators_[0])[0]
-        by_name = any(isinstance(step, ColumnTransformer) for step in steps[:1])
-        if getattr(X, "ndim", 2) > 1 and not by_name:
-            validate_data(self, X, reset=False, skip_check_array=True)
-
-    def _recorded(self, name: str) -> Any:
-        """Return something that `fit` records, but that a model saved by release 0.1 lacks."""
-        check_is_fitted(self, "rule_")
-        if not hasattr(self, name):
-            raise ValueError("This model was saved without the figures for that. Fit it again.")
-        return getattr(self, name)
-
-    def _repr_html_inner(self) -> str:
-        diagram = super()._repr_html_inner()
-        if not hasattr(self, "summary_"):
-            return diagram
-        return diagram + self.summary().to_html(float_format="{:.3f}".format, na_rep="")
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        bundle = super()._repr_mimebundle_(**options)
-        return bundle | {"text/html": self._repr_html_inner()} if "text/html" in bundle else bundle
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags = get_tags(self.estimator).input_tags
         tags.classifier_tags.multi_class = self.method == "postprocess"
         return tags

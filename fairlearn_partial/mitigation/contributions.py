@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import exprel
 
 from fairlearn_partial._estimator_utils import is_linear
 from fairlearn_partial._lazy import import_extra
 from fairlearn_partial._matrices import dense
 from fairlearn_partial._tables import as_frame, column_labels, take_rows
-from fairlearn_partial._types import Floats
+from fairlearn_partial._types import Floats, Mask
 from fairlearn_partial.mitigation.effects import MAX_COLUMNS
 from fairlearn_partial.mitigation.histograms import splits_categories, tree_shap
 from fairlearn_partial.mitigation.scores import Scorer
@@ -33,10 +34,7 @@ def contributions(scorer: Scorer, X: Any, mean: Floats | None, background: Any) 
     values, is_exact = np.zeros((*np.shape(X), scores.shape[1])), np.zeros(len(scores), dtype=bool)
     exact = _of_linear(scorer.model, X, mean) or _of_trees(scorer, X)
     if exact is not None and exact[0].shape == values.shape:
-        values, base = exact
-        total = values.sum(axis=1) + base
-        is_saturated = np.minimum(abs(scores), abs(total)) >= _UNSATURATED
-        is_exact = (np.isclose(total, scores, 1e-3, 1e-3) | is_saturated).all(axis=1)
+        values, is_exact = _checked(*exact, scores, is_margin=scorer.response != "values")
     if is_exact.all():
         return values
     if background is None and mean is None:
@@ -50,6 +48,23 @@ def contributions(scorer: Scorer, X: Any, mean: Floats | None, background: Any) 
     rows = np.flatnonzero(~is_exact)
     values[rows] = by_sampling(scorer, take_rows(X, rows), background)
     return values
+
+
+def _checked(
+    values: Floats, base: Floats, scores: Floats, *, is_margin: bool
+) -> tuple[Floats, Mask]:
+    """Return contributions on the scale of the scores, and whether each row's add up to those.
+
+    A regressor's may add up to the logarithm of its prediction. They are then scaled to its change.
+    """
+    total = values.sum(axis=1) + base
+    if is_margin:
+        is_saturated = np.minimum(abs(scores), abs(total)) >= _UNSATURATED
+        return values, (np.isclose(total, scores, 1e-3, 1e-3) | is_saturated).all(axis=1)
+    adds_up = abs(total - scores) <= 1e-4 * (abs(values).sum(axis=1) + abs(base))
+    is_log = ~adds_up & (scores > 0) & (abs(np.log(np.maximum(scores, 1e-300)) - total) < 1e-4)
+    slopes = np.exp(base * is_log) * exprel((total - base) * is_log)
+    return values * slopes[:, None], (adds_up | is_log)[:, 0]
 
 
 def _of_linear(model: Any, X: Any, mean: Floats | None) -> tuple[Floats, Floats] | None:

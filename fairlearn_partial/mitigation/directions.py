@@ -68,6 +68,8 @@ class Directions:
         Each row's share in groups that are large enough for their rows to be left out.
     rng : Generator
         Draws the samples and folds.
+    leniency : float
+        Multiplies the overfitting that is tolerated before rows are scored as if left out.
 
     Attributes
     ----------
@@ -87,7 +89,9 @@ class Directions:
         events: Ints,
         in_large: Floats,
         rng: np.random.Generator,
+        leniency: float = 1,
     ) -> None:
+        self._leniency = leniency
         weights, encoder = task.weights, FeatureEncoder()
         rows = rng.permutation(np.flatnonzero(weights > 0))[:_FITTED_ROWS]
         encoder.fit_transform(take_rows(table, rows[:_ENCODER_ROWS]))
@@ -104,7 +108,7 @@ class Directions:
         self._weights = weights / weights[rows].mean()
         self._inside = events == np.setdiff1d(events[rows], -1)[:, None]
         by_event = self._inside[:, rows] * self._weights[rows]
-        usual = by_event @ proba[rows] / by_event.sum(axis=1, keepdims=True)
+        self._usual = usual = by_event @ proba[rows] / by_event.sum(axis=1, keepdims=True)
         self._targets = self._by_event(proba[rows] - self._inside[:, rows].T @ usual, rows)
 
         slopes, leverage = self._ridge()
@@ -114,6 +118,10 @@ class Directions:
         self.own = None if leverage is None else self._own_influence(leverage, in_large)
         if self.own is not None:
             self.scores = self.scores - self.own
+
+    def targets(self, proba: Floats) -> Floats:
+        """Return what the scores estimate, for all rows: their shares less their event's mean."""
+        return self._by_event(proba - self._inside.T @ self._usual, np.arange(len(proba))).T
 
     def influence(self, rows: Ints, change: Floats, at: Ints) -> Floats:
         """Return how the scores `at` some rows move when the group shares of `rows` change."""
@@ -184,7 +192,8 @@ class Directions:
         slopes, explained = self._root @ parts, (parts**2).sum()
         # Where X says little of the targets, as of surnames, even few columns overfit.
         by_chance = freedom * (weights @ (targets**2).sum(axis=1) - explained) / n_effective
-        if penalty == _LEAST_PENALTY and by_chance <= _NEGLIGIBLE_CHANCE * explained:
+        negligible = self._leniency * _NEGLIGIBLE_CHANCE * explained
+        if penalty == _LEAST_PENALTY and by_chance <= negligible:
             return slopes, None
         centre = self._centre @ self._root
         distances = [
@@ -214,4 +223,4 @@ class Directions:
         optimism, covariance = (
             weights @ (p * targets).sum(axis=1) for p in (own[:, rows].T, fitted)
         )
-        return own if optimism > _TOLERATED_OPTIMISM * covariance else None
+        return own if optimism > self._leniency * _TOLERATED_OPTIMISM * covariance else None

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from sklearn.frozen import FrozenEstimator
 
 from fairlearn_partial._format import Versioned
@@ -17,19 +18,30 @@ from fairlearn_partial.mitigation.blending import Answer
 from fairlearn_partial.mitigation.classifier import FairClassifier
 from fairlearn_partial.mitigation.dropping import Dropped, read_dropped
 from fairlearn_partial.mitigation.frontier_plot import plot_frontier
+from fairlearn_partial.mitigation.goal import Goal
 from fairlearn_partial.mitigation.held_out import (
     LOSSES,
     HeldOut,
-    check_scoring,
-    measure_classifier,
+    Scoring,
+    measure_held_out,
     read_scoring,
 )
+from fairlearn_partial.mitigation.regressor import FairRegressor
 from fairlearn_partial.mitigation.scores import decide
-from fairlearn_partial.mitigation.settings import read_goal, read_task
+from fairlearn_partial.mitigation.settings import (
+    estimator_type,
+    read_goal,
+    read_regression_goal,
+    read_regression_task,
+    read_task,
+)
 from fairlearn_partial.mitigation.solver import Solver
+from fairlearn_partial.mitigation.task import RegressionTask, Task
+from fairlearn_partial.mitigation.tiers import cutoffs_at
 from fairlearn_partial.mitigation.training import train
 
 _TIGHTEST_GAP = 0.005
+_TIGHTEST_SHARE = 0.025  # of a plain regressor's gap
 _N_FOLDS = 3
 _CUTOFF_RATES = np.r_[0.01, 0.025, np.linspace(0.05, 0.95, 19), 0.975, 0.99]
 
@@ -46,11 +58,11 @@ class Frontier(Versioned):
         `gap`, `ratio`, `accuracy`, `bad_rate` among the selected, any `cost` and any other score.
         Each has its `_low` and `_high`, and its `_change` from the plain model with `_change_low`
         and `_change_high`. `selection_rate` and `ratio` are NaN with no plain or named positive
-        class.
+        class. A regressor's scores are `r2` and `mean_squared_error`.
     cutoffs : DataFrame
         The same figures, without changes, for the plain learner at a range of cut-offs. Empty with
-        several classes.
-    models : list of FairClassifier
+        several classes, or a regressor.
+    models : list of FairClassifier or FairRegressor
         The fitted model of each row of `table`.
     baselines : DataFrame
         The figures of the "plain" model, then those of the learner "without" each dropped feature.
@@ -75,7 +87,7 @@ class Frontier(Versioned):
 
     table: pd.DataFrame
     cutoffs: pd.DataFrame
-    models: list[FairClassifier]
+    models: list[Any]
     baselines: pd.DataFrame = field(default_factory=pd.DataFrame)
     scoring: str | None = None
     selection_rate: float | None = None
@@ -90,7 +102,7 @@ class Frontier(Versioned):
         has_cost = "cost" in self.table and self.selection_rate is None  # or else they rank alike
         return self.scoring or ("cost" if has_cost else "accuracy")
 
-    def best(self, max_gap: float | None = None, min_ratio: float | None = None) -> FairClassifier:
+    def best(self, max_gap: float | None = None, min_ratio: float | None = None) -> Any:
         """Return the model with the best score among those within one bound, or both.
 
         With few known rows, a loose model can seem fair on the held-out ones by chance. So a model
@@ -119,7 +131,7 @@ class Frontier(Versioned):
 
         The plain model and those without a feature come first. `x` and `y` are as in `plot`.
         """
-        names = self.table["max_gap"].map("max_gap {:.3g}".format)
+        names = [f"max_gap {gap:{'.3g' if gap < 100 else ',.0f'}}" for gap in self.table["max_gap"]]
         table, shown = pd.concat([self.baselines, self.table.set_axis(names)]), {}
         for name in self._axes(x, y):
             number = "{:.3f}" if table[name].abs().max() < 1000 else "{:,.0f}"
@@ -199,7 +211,7 @@ def fairness_frontier(
     control_features: Any = None,
     clusters: Any = None,
     sample_weight: Any = None,
-    constraints: Any = "demographic_parity",
+    constraints: Any = None,
     n_points: int = 20,
     selection_rate: float | None = None,
     reference_group: Hashable | None = None,
@@ -214,12 +226,12 @@ def fairness_frontier(
     """Find the most accurate model at each of a range of gaps, and measure all on held-out rows.
 
     The models share the fits of one `FairClassifier`, and run from a gap of 0.005 to that of the
-    plain learner.
+    plain learner. For a regressor they are `FairRegressor` models, from a fortieth of its gap.
 
     Parameters
     ----------
     estimator, constraints : object
-        As in `FairClassifier`.
+        As in `FairClassifier`, or for a regressor in `FairRegressor`, and with the same default.
     X, y, sensitive_features, group_proba, group_likelihood : array-like
         As in `FairClassifier.fit`.
     control_features, clusters, sample_weight : array-like
@@ -233,7 +245,8 @@ def fairness_frontier(
     scoring : str or callable, default=None
         What `best` and `plot` rank the models by: "accuracy", "roc_auc", "bad_rate", which is the
         share of negative labels among the selected, or any scikit-learn scorer. By default, the
-        accuracy or, where errors differ in cost, the cost. It does not change the models.
+        accuracy or, where errors differ in cost, the cost. It does not change the models. A
+        regressor has "r2", the default, and "mean_squared_error".
     drop_features : bool, list or dict, default=None
         Also fits the plain learner without each of these columns, or with True, without each of
         all. A dict gives a name to each list of columns that go together.
@@ -268,35 +281,28 @@ def fairness_frontier(
     level = check_number(confidence_level, "confidence_level", 0.01, 0.9999)
     if "max_gap" in parameters:
         raise ValueError("The frontier tries a range of max_gap. Pass n_points instead.")
-    scoring = read_scoring(scoring)
-    parameters |= {"selection_rate": selection_rate, "reference_group": reference_group}
-    template = FairClassifier(
-        estimator, constraints, max_gap=_TIGHTEST_GAP, groups=groups, **parameters
-    )
-    goal = read_goal(template)
-    task = read_task(
-        template,
-        goal,
-        X,
-        y,
-        sensitive_features=sensitive_features,
-        group_proba=group_proba,
-        group_likelihood=group_likelihood,
-        control_features=control_features,
-        clusters=clusters,
-        sample_weight=sample_weight,
-        fit_params=dict(fit_params or {}),
-    )
-    check_scoring(scoring, task)
-    if (dropped := read_dropped(drop_features, task.X)) and isinstance(estimator, FrozenEstimator):
+    rows = {
+        "sensitive_features": sensitive_features,
+        "group_proba": group_proba,
+        "group_likelihood": group_likelihood,
+        "control_features": control_features,
+        "clusters": clusters,
+        "sample_weight": sample_weight,
+        "fit_params": dict(fit_params or {}),
+    }
+    parameters |= {"groups": groups, "reference_group": reference_group}
+    parameters |= {} if constraints is None else {"constraints": constraints}
+    template, goal, task = _read(estimator, X, y, rows, selection_rate, parameters)
+    scoring, dropped = read_scoring(scoring, task), read_dropped(drop_features, task.X)
+    if dropped and isinstance(estimator, FrozenEstimator):
         raise ValueError("estimator is frozen, but drop_features refits it. Leave that unset.")
     assessor, _ = train(template, task, goal, test_size, level)
     solver, bounded = assessor.solver, goal.bounded(assessor.estimator.groups)
 
-    def measure(assessor: Assessor, answer: Answer, model: FairClassifier | None) -> HeldOut:
+    def measure(assessor: Assessor, answer: Answer, model: Any) -> HeldOut:
         if model is None and scoring.scorer is not None:
             model = copy(template)._adopt(assessor, _as_met(answer))
-        return measure_classifier(assessor, answer.margins(assessor.scores), scoring, model)
+        return measure_held_out(assessor, answer.margins(assessor.scores), scoring, model)
 
     unconstrained = _at_rate(assessor, solver.unconstrained())
     plain = measure(assessor, unconstrained, None)
@@ -306,15 +312,17 @@ def fairness_frontier(
         changes = found.changes(plain, bounded, goal.reference_position, level)
         return found.figures(level) | _selected(assessor, answer.margins(assessor.scores)) | changes
 
-    gaps = np.linspace(_TIGHTEST_GAP, max(solver.plain_gap(), _TIGHTEST_GAP), n_points).tolist()
+    widest = solver.plain_gap()
+    tightest = _TIGHTEST_GAP if isinstance(solver, Solver) else _TIGHTEST_SHARE * widest
+    gaps = np.linspace(tightest, max(widest, tightest), n_points).tolist()
     answers = solver.path([replace(goal, max_gap=gap) for gap in gaps])
-    rows, models = [], []
+    table, models = [], []
     for gap, answer in zip(gaps, answers, strict=True):
         if answer.met or gap == gaps[-1]:
             answer = _at_rate(assessor, answer)
             models.append(copy(template).set_params(max_gap=gap)._adopt(assessor, answer))
-            trained = {"max_gap": gap, "min_ratio": _trained_ratio(solver, answer)}
-            rows.append(trained | figures(assessor, answer, models[-1]))
+            trained = {"max_gap": gap, "min_ratio": solver.trained_ratio(answer)}
+            table.append(trained | figures(assessor, answer, models[-1]))
 
     baselines = {"plain": figures(assessor, unconstrained)}
     for name, held in dropped.items():
@@ -322,13 +330,9 @@ def fairness_frontier(
         answer = _at_rate(without, without.solver.unconstrained())
         baselines[f"without {name}"] = figures(without, answer)
 
-    cutoffs = []
-    for cut in solver.cutoffs(_CUTOFF_RATES) if len(task.classes) == 2 else []:
-        margins = assessor.scores(solver.plain) - cut
-        found = measure_classifier(assessor, margins, read_scoring(None))
-        cutoffs.append(found.figures(level) | _selected(assessor, margins))
+    cutoffs = _at_cutoffs(assessor) if len(task.classes) == 2 else []
     return Frontier(
-        pd.DataFrame(rows),
+        pd.DataFrame(table),
         pd.DataFrame(cutoffs, columns=None if cutoffs else list(plain.figures(level))),
         models,
         pd.DataFrame.from_dict(baselines, orient="index"),
@@ -336,6 +340,31 @@ def fairness_frontier(
         selection_rate,
         tuple(statistic.name for statistic in goal.notion.statistics),
     )
+
+
+def _read(
+    estimator: Any, X: Any, y: Any, rows: dict[str, Any], rate: Any, parameters: dict[str, Any]
+) -> tuple[Any, Goal, Task]:
+    """Return the strictest model, unfitted, with its goal and its rows."""
+    if estimator_type(estimator) == "regressor":
+        if rate is not None:
+            raise ValueError("A regressor selects nobody. Leave selection_rate unset.")
+        model: Any = FairRegressor(estimator, max_gap=0.0, **parameters)
+        return model, read_regression_goal(model), read_regression_task(model, X, y, **rows)
+    if is_list_like(rate):
+        raise ValueError("The frontier compares models at one cut-off. Pass one selection_rate.")
+    model = FairClassifier(estimator, max_gap=_TIGHTEST_GAP, selection_rate=rate, **parameters)
+    return model, (goal := read_goal(model)), read_task(model, goal, X, y, **rows)
+
+
+def _at_cutoffs(assessor: Assessor) -> list[dict[str, float]]:
+    """Return the plain fit's figures, as it selects from few rows to nearly all."""
+    solver, figures = assessor.solver, []
+    for cut in cutoffs_at(solver.plain.scores[0], solver.task, _CUTOFF_RATES):
+        margins = assessor.scores(solver.plain) - cut
+        found = measure_held_out(assessor, margins, Scoring(None))
+        figures.append(found.figures(assessor.level) | _selected(assessor, margins))
+    return figures
 
 
 def _as_met(answer: Answer) -> Answer:
@@ -352,37 +381,29 @@ def _at_rate(assessor: Assessor, answer: Answer) -> Answer:
     task, rate = assessor.task, assessor.solver.goal.selection_rate
     if rate is None:
         return answer
-    levels, ranks = np.unique(answer.margins(assessor.scores)[0], return_inverse=True)
-    if len(levels) == 1:
+    if np.ptp(margin := answer.margins(assessor.scores)[0]) == 0:
         return answer
-    below = np.bincount(ranks, task.weights).cumsum()[:-1] / task.weights.sum()
-    at = abs(below - (1 - rate if task.positive_last[1] else rate)).argmin()
     coef = answer.solution.coef.copy()
-    coef[0, -1] -= levels[at : at + 2].mean()
+    coef[0, -1] -= cutoffs_at(margin, task, np.array([rate]))[0]
     return replace(answer, solution=replace(answer.solution, coef=coef))
 
 
 def _selected(assessor: Assessor, margins: Floats) -> dict[str, float]:
-    task = assessor.task
+    if isinstance(task := assessor.task, RegressionTask):
+        return {}
     share = np.average(decide(margins) == task.positive_last[-1], weights=task.weights)
     return {"selection_rate": float(share) if task.is_sided else np.nan}
 
 
-def _trained_ratio(solver: Solver, answer: Answer) -> float:
-    """Return an answer's smallest ratio on the training rows, as a bound would read it."""
-    pairs = [pair for rates in solver._sets for pair in solver.goal.pairs(rates)]
-    first, second = answer.solution.means[np.array(pairs, dtype=int).reshape(-1, 2)].T
-    return float(np.min(first[second > 0] / second[second > 0], initial=1))
-
-
 def _without(assessor: Assessor, held: Dropped) -> Assessor:
     """Return the same held-out rows, for a plain fit that is denied some features."""
-    solver, membership = assessor.solver, assessor.unsteered.membership
+    solver, membership, goal = assessor.solver, assessor.unsteered.membership, assessor.solver.goal
     task, test = (replace(rows, X=held(rows.X)) for rows in (solver.task, assessor.task))
     # Folds serve only to set a cut-off, which the scores of an overfitted learner would misplace.
-    has_cutoff = solver.goal.selection_rate is None and solver.goal.costs is not None
+    has_cutoff = goal.selection_rate is None and goal.costs is not None
     n_folds = _N_FOLDS * (has_cutoff and solver.learner.overfits)
     learner = replace(solver.learner, task=task, n_folds=n_folds)
-    refitted = Solver(learner, task, membership, solver.goal, *solver.goal.blocks(task, membership))
-    refitted.costs = solver.costs
+    refitted = type(solver)(learner, task, membership, goal, *goal.blocks(task, membership))
+    if isinstance(solver, Solver) and isinstance(refitted, Solver):
+        refitted.costs = solver.costs
     return replace(assessor, solver=refitted, task=test, _scores={}, _changes={})

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fairlearn_partial.mitigation.frontier import Frontier
 
 _MAX_LABELS = 4
+_TITLES = {"bad_rate": "Bad rate among the selected", "r2": "R²"}
 _BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 1}
 
 
@@ -40,7 +41,7 @@ def plot_frontier(frontier: "Frontier", x: str, y: str, ax: Any) -> Any:
 
     rates = " and ".join(frontier.metrics).replace("_", " ") or "group rates"
     ax.set_xlabel(f"{'Smallest ratio' if x == 'ratio' else 'Gap'} in {rates}")
-    ax.set_ylabel("Bad rate among the selected" if y == "bad_rate" else title(y))
+    ax.set_ylabel(_TITLES.get(y, title(y)))
     if x == "gap":
         ax.set_xlim(0, None)
     elif frontier.metrics == ("selection_rate",):

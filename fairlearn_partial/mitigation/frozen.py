@@ -61,7 +61,7 @@ def _is_like_a_copy(scorer: Scorer, scores: Floats, task: Task, held_out: Ints, 
     if not _is_far_ahead(scores, unseen := copy_without(held_out), task.y, held_out):
         return False
     far, near = (_distance(scores, s)[held_out] for s in (unseen, copy_without(held_out[:0])))
-    return _is_positive(far - near) and far.mean() > _NEARER * near.mean()
+    return _is_positive(far - near) and bool(far.mean() > _NEARER * near.mean())
 
 
 def _is_like_a_forest(
@@ -86,7 +86,7 @@ def _is_far_ahead(scores: Floats, other: Floats, y: Ints, held_out: Ints) -> boo
     errors = squared_errors(scores, y)
     lead = (squared_errors(other, y) - errors)[held_out]
     tolerated = _TOLERATED_OPTIMISM * (constant_error(y) - errors.mean())
-    return _is_positive(lead) and lead.mean() > tolerated
+    return _is_positive(lead) and bool(lead.mean() > tolerated)
 
 
 def _distance(scores: Floats, other: Floats) -> Floats:

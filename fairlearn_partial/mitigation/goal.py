@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fairlearn_partial._statistics import GroupMeans, Notion, compared_pairs
+from fairlearn_partial._statistics import GroupMeans, Notion, Statistic, compared_pairs
 from fairlearn_partial._types import Floats, Ints, Mask
 from fairlearn_partial.groups.diagnostics import check_two_groups
 from fairlearn_partial.groups.membership import Membership, count_members
@@ -19,6 +19,13 @@ from fairlearn_partial.mitigation.task import Task
 MAX_RATES = 400
 MAX_LIMITS = 5_000
 _SELECTION_TOLERANCE = 0.002
+# A prediction needs no label, like being selected. A residual needs one, like being wrong.
+MEAN_PREDICTION = Notion((Statistic("mean_prediction", "selected"),))
+MEAN_RESIDUAL = Notion((Statistic("mean_residual", "wrong"),))
+REGRESSION_NOTIONS = {
+    "mean_prediction_parity": MEAN_PREDICTION,
+    "mean_residual_parity": MEAN_RESIDUAL,
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,8 @@ class Goal:
         The groups that are bounded, or None for all.
     reference : hashable or None
         The group with which the others are compared, or None to compare every pair.
+    narrower : tuple of float
+        Smaller selection rates at which the bounds must also hold, in falling order.
     """
 
     notion: Notion
@@ -51,6 +60,7 @@ class Goal:
     selection_rate: float | None
     groups: list[Hashable] | None
     reference: Hashable | None
+    narrower: tuple[float, ...] = ()
 
     @property
     def is_symmetric(self) -> bool:
@@ -62,6 +72,11 @@ class Goal:
             and len(set(self.costs or ())) < 2
             and self.selection_rate is None
         )
+
+    @property
+    def selection_rates(self) -> tuple[float, ...]:
+        """All shares of rows that are selected, in falling order."""
+        return () if self.selection_rate is None else (self.selection_rate, *self.narrower)
 
     def tightened(self, share: float) -> "Goal":
         """Return the goal that allows only a share of the distance between groups."""
@@ -101,8 +116,11 @@ class Goal:
             n_members += not (data.known.all() or data.is_from_features)  # for the linear estimate
         if task.ensemble and not data.known.all():
             n_members += count_members(task.group_model, data) - 1
+        n_copies = n_members * (1 + len(self.narrower))
         sizes = [possible[rows][:, bounded].any(axis=0).sum() for _, rows in self.comparisons(task)]
-        check_rates([size + (self.to_overall is not None) for size in sizes if size] * n_members)
+        check_rates(
+            [size + (self.to_overall is not None) for size in map(int, sizes) if size] * n_copies
+        )
 
     def cost_table(self, task: Task, by_default: Callable[[], Floats]) -> Floats:
         """Return the cost of each label and decision, scaled so that errors average 1."""
@@ -173,8 +191,8 @@ def check_rates(sizes: list[int]) -> None:
     if sum(sizes) > MAX_RATES or sum(size**2 for size in sizes) > MAX_LIMITS:
         raise ValueError(
             f"The constraint has more than {MAX_RATES} rates or {MAX_LIMITS} pairs of rates, "
-            "counting all groups, classes, control strata and ensemble members. Merge small "
-            "groups, or pass fewer of the others."
+            "counting all groups, classes, control strata, cut-offs and ensemble members. Merge "
+            "small groups, or pass fewer of the others."
         )
 
 

@@ -15,11 +15,12 @@ from fairlearn_partial._types import Floats, Ints
 from fairlearn_partial.inference.intervals import Estimate, GroupEstimates
 from fairlearn_partial.inference.paired import Paired
 from fairlearn_partial.mitigation.assessment import Assessor
-from fairlearn_partial.mitigation.scores import decide
-from fairlearn_partial.mitigation.task import Task
+from fairlearn_partial.mitigation.solver import Solver
+from fairlearn_partial.mitigation.task import RegressionTask, Task
 
-LOSSES = "cost", "bad_rate"  # In every other score, greater is better.
+LOSSES = "cost", "bad_rate", "mean_squared_error"  # In every other score, greater is better.
 _OWN_SCORES = "accuracy", "roc_auc", "bad_rate"
+_OWN_REGRESSION_SCORES = "r2", "mean_squared_error"
 _MAX_BATCHES, _ROWS_PER_BATCH = 20, 10  # of the rarest label
 
 
@@ -87,36 +88,35 @@ class Scoring:
         return np.array(scores, dtype=float)
 
 
-def read_scoring(scoring: Any, own_scores: tuple[str, ...] = _OWN_SCORES) -> Scoring:
-    """Return what the `scoring` parameter names. `own_scores` need no scorer."""
+def read_scoring(scoring: Any, task: Task) -> Scoring:
+    """Return what the `scoring` parameter names, unless a task does not have that score."""
     if callable(scoring):
         return Scoring("score", scoring)
-    if scoring is None or (isinstance(scoring, str) and scoring in own_scores):
-        return Scoring(scoring)
-    if not isinstance(scoring, str) or scoring not in get_scorer_names():
+    is_regression = isinstance(task, RegressionTask)
+    if scoring is None:
+        return Scoring("r2" if is_regression else None)
+    own = _OWN_REGRESSION_SCORES if is_regression else _OWN_SCORES
+    others = set(get_scorer_names()) - set(_OWN_SCORES)
+    if not isinstance(scoring, str) or scoring not in {*own, *others}:
         raise ValueError(
-            f"scoring is {scoring!r}. Pass {', '.join(map(repr, own_scores))}, the name of another "
+            f"scoring is {scoring!r}. Pass {', '.join(map(repr, own))}, the name of another "
             "scikit-learn scorer, or a function of the model, X and y."
         )
-    return Scoring(scoring, get_scorer(scoring))
-
-
-def check_scoring(scoring: Scoring, task: Task) -> None:
-    """Refuse a score that a classification task does not have."""
-    if scoring.name in ("roc_auc", "bad_rate") and len(task.classes) > 2:
-        raise ValueError(f"scoring={scoring.name!r} needs two classes. Pass another score.")
-    if scoring.name == "bad_rate" and not task.is_sided:
+    if scoring in ("roc_auc", "bad_rate") and len(task.classes) > 2:
+        raise ValueError(f"scoring={scoring!r} needs two classes. Pass another score.")
+    if scoring == "bad_rate" and not task.is_sided:
         raise ValueError("The bad rate depends on which class is selected. Pass pos_label.")
+    return Scoring(scoring, None if scoring in own else get_scorer(scoring))
 
 
-def measure_classifier(
+def measure_held_out(
     assessor: Assessor, margins: Floats, scoring: Scoring, model: Any = None
 ) -> HeldOut:
-    """Return the figures of a classifier with these margins. Only a scorer needs the `model`."""
-    task, estimator, decisions = assessor.task, assessor.estimator, decide(margins)
+    """Return the figures of a model with these margins. Only a scorer needs the `model`."""
+    task, estimator, decisions = assessor.task, assessor.estimator, assessor.task.decide(margins)
     rates = [
         estimator.estimate(
-            Terms(table[task.y, decisions], rows), task.cells(decisions, rows), influence=True
+            Terms(task.values(table, decisions), rows), task.cells(decisions, rows), influence=True
         )
         for table, rows in assessor.solver.goal.comparisons(task)
     ]
@@ -130,17 +130,21 @@ def measure_classifier(
         n_rarest = np.bincount(task.y[task.labelled]).min()
         n_batches = int(np.clip(n_rarest // _ROWS_PER_BATCH, 2, _MAX_BATCHES))
         batches = make_folds(task.y, task.units, n_batches, np.random.default_rng(0))
-        rows = task.X, task.classes[task.y], task.label_weights
+        rows = task.X, task.labels, task.label_weights
         batched[scoring.name] = scoring.in_batches(model, *rows, batches)
-    disparities = dict(zip(["gap", "ratio"], assessor.disparity(decisions), strict=True))
+    disparities = dict(zip(["gap", "ratio"], assessor.disparity([(decisions, None)]), strict=True))
     return HeldOut(disparities, rates, overall, batched)
 
 
 def _overall_terms(assessor: Assessor, margins: Floats, wanted: str | None) -> dict[str, Terms]:
-    task, costs, decisions = assessor.task, assessor.solver.costs, decide(margins)
-    terms = {"accuracy": Terms(1.0 * (decisions == task.y), task.labelled)}
-    if np.ptp(costs.max(axis=1)) > 0:
-        terms["cost"] = Terms(costs[task.y, decisions], task.labelled)
+    task, solver, decisions = assessor.task, assessor.solver, assessor.task.decide(margins)
+    merits = Terms(task.merits(decisions), task.labelled)
+    if not isinstance(solver, Solver):
+        errors = Terms((task.labels - decisions) ** 2, task.labelled)
+        return {"r2": merits, "mean_squared_error": errors}
+    terms = {"accuracy": merits}
+    if np.ptp(solver.costs.max(axis=1)) > 0:
+        terms["cost"] = Terms(solver.costs[task.y, decisions], task.labelled)
     if task.is_sided:
         good = STATISTICS["precision"].terms(task.y, decisions, task.positive_last[-1])
         terms["bad_rate"] = Terms(1 - good.values, good.counted & task.labelled)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import config_context
+from sklearn import config_context, get_config
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 from tqdm.auto import tqdm
@@ -26,7 +26,7 @@ from fairlearn_partial.mitigation.scores import (
     find_cutoff,
     squared_errors,
 )
-from fairlearn_partial.mitigation.task import Task
+from fairlearn_partial.mitigation.task import RegressionTask, Task
 
 _N_FOLDS = 3
 _PROBE_ROWS = 3_000
@@ -46,7 +46,7 @@ class Learner:
         whether they do.
     optimism : float
         The share of its lead over a constant, in squared error, that such a fit may lose on new
-        rows.
+        rows. For a regressor, the share by which its root mean squared error may grow.
     cutoff : float
         The score at which the plain fit's `predict` changes between two classes.
     is_partial : bool
@@ -83,7 +83,7 @@ class Learner:
         self._response, self.is_partial = choose_response(model, task.X), len(probe) > 0
         scorer, scores = Scorer(model, self._response).adapt(task.X)
         self.cutoff = find_cutoff(model, task.X, scores[0]) if len(scores) == 1 else 0.0
-        if self.n_folds is None and _is_small_and_linear(model, task.units[rest]):
+        if self.n_folds is None and is_small_and_linear(model, task.units[rest]):
             self.n_folds = 0
         if is_frozen and self.n_folds != 0:
             check_unseen(scorer, scores[:, rows], task.take(rows), self.rng)
@@ -100,8 +100,7 @@ class Learner:
             self.optimism * lead, _NEGLIGIBLE * seen
         ):
             return scorer, scores
-        fold = make_folds(task.y, task.units, self.n_folds or _N_FOLDS, self.rng)[rows]
-        self._folds = [rows[fold == number] for number in np.unique(fold)]
+        self._folds = self._draw_folds()
         out_of_fold = self._cross_fit(scores, task.y)
         # Now that the folds are paid for, only a learner that hardly overfits does better without.
         # A small tree, which has few distinct scores, can be quite unlike its folds.
@@ -113,7 +112,7 @@ class Learner:
         self._folds = []
         return scorer, scores
 
-    def fit(self, labels: Ints) -> tuple[Scorer, Floats]:
+    def fit(self, labels: Any) -> tuple[Scorer, Floats]:
         """Fit some labels on all rows, after `fit_plain`."""
         [model] = self._fit_without([np.arange(0)], labels)
         scorer, scores = Scorer(model, self._response).adapt(self.task.X)
@@ -133,20 +132,29 @@ class Learner:
         except Exception:
             raise refusal from None
 
-    def _cross_fit(self, scores: Floats, labels: Ints) -> Floats:
+    def _draw_folds(self) -> list[Ints]:
+        task, rows = self.task, self._rows
+        fold = make_folds(task.y, task.units, self.n_folds or _N_FOLDS, self.rng)[rows]
+        return [rows[fold == number] for number in np.unique(fold)]
+
+    def _as_given(self, labels: Any) -> tuple[Any, Ints]:
+        """Return labels as the learner gets them, and the class that each row counts in."""
+        return self._classes[labels], labels
+
+    def _cross_fit(self, scores: Floats, labels: Any, folds: list[Ints] | None = None) -> Floats:
         """Return `scores`, with each row's replaced by that of a fit that did not see it.
 
         All fits share their folds, so that their errors go together as they will on new rows.
         """
-        scores = scores.copy()
-        for fold, model in zip(self._folds, self._fit_without(self._folds, labels), strict=True):
+        scores, folds = scores.copy(), self._folds if folds is None else folds
+        for fold, model in zip(folds, self._fit_without(folds, labels), strict=True):
             scores[:, fold] = Scorer(model, self._response).adapt(take_rows(self.task.X, fold))[1]
         return scores
 
-    def _fit_without(self, held_out: list[Ints], labels: Ints) -> Iterator[Any]:
+    def _fit_without(self, held_out: list[Ints], labels: Any) -> Iterator[Any]:
         """Yield one fit for each set of rows left out."""
         task = self.task
-        given = task.X, self._classes[labels], task.label_weights, task.fit_params
+        given = task.X, *self._as_given(labels), task.label_weights, task.fit_params
         fit, unlabelled = partial(_fit, self.estimator, *given), np.flatnonzero(~task.labelled)
         jobs = (partial(fit, np.r_[rows, unlabelled], draw_seed(self.rng)) for rows in held_out)
         for model in run_all(jobs, self.n_jobs if len(held_out) > 1 else 1):
@@ -155,7 +163,60 @@ class Learner:
             yield model
 
 
-def _is_small_and_linear(model: Any, units: Ints) -> bool:
+class RegressionLearner(Learner):
+    """The user's regressor.
+
+    A fit that hardly overfits still moves each row's prediction a little towards its own target.
+    Where that target holds the row's group, the fit seems to move a gap further than it does on new
+    rows. `probe` measures that pull, which is then taken off, as in generalised cross-validation.
+    """
+
+    task: RegressionTask
+    _pull = 0.0  # as a share of the residual
+
+    def fit_plain(self) -> tuple[Scorer, Floats]:
+        """Fit the true targets."""
+        self._response, self._folds = "values", self._draw_folds() if self.n_folds else []
+        return self.fit(self.task.target)
+
+    def fit(self, labels: Any) -> tuple[Scorer, Floats]:
+        """Fit some targets on all rows."""
+        scorer, scores = super().fit(labels)
+        return scorer, self._without_pull(scores, labels)
+
+    def probe(self, targets: list[Floats], scores: list[Floats]) -> list[Floats]:
+        """Return the scores of the first fits, to these targets, as they would be for new rows.
+
+        The last is repeated without one fold. If it does much worse on that fold, these and all
+        later fits are scored in folds.
+        """
+        folds = self._draw_folds() if self.n_folds is None else []
+        self.n_folds = self.n_folds or 0
+        if len(folds) < 2:
+            return scores
+        unseen, rows = self._cross_fit(scores[-1], targets[-1], folds[:1]), folds[0]
+        residuals = (targets[-1] - np.r_[scores[-1], unseen, scores[0]])[:, rows]
+        covariance = np.cov(residuals, ddof=0, aweights=self.task.weights[rows])
+        error, new_error, _ = np.sqrt(covariance.diagonal())
+        if new_error > (1 + self.optimism) * error:
+            self._folds, last = folds, self._cross_fit(unseen, targets[-1], folds[1:])
+            return [*map(self._cross_fit, scores[:-1], targets[:-1]), last]
+        # What counts is how far the residuals grow along the change that was asked of the fit.
+        along, new_along, _ = covariance[-1]
+        if new_error > error and new_along > along > 0:
+            self._pull = min(new_along / along, new_error / error) - 1
+        return list(map(self._without_pull, scores, targets))
+
+    def _without_pull(self, scores: Floats, targets: Floats) -> Floats:
+        residuals = targets - scores[0]
+        residuals -= np.average(residuals, weights=self.task.label_weights)
+        return scores - self._pull * residuals * (self.task.label_weights > 0)
+
+    def _as_given(self, labels: Any) -> tuple[Any, Ints]:
+        return labels, self.task.y
+
+
+def is_small_and_linear(model: Any, units: Ints) -> bool:
     """Return whether a bare model has too few coefficients to overfit the rows of these units."""
     is_bare = len(unwrap(model)) == 1
     return (
@@ -171,15 +232,22 @@ def _takes_weights(model: Any) -> bool:
 
 
 def _fit(
-    model: Any, X: Any, labels: Any, weights: Floats, params: dict, held_out: Ints, seed: int
+    model: Any,
+    X: Any,
+    labels: Any,
+    kinds: Ints,
+    weights: Floats,
+    params: dict,
+    held_out: Ints,
+    seed: int,
 ) -> Any:
-    """Fit a copy of a classifier. One that takes no weights gets rows in proportion to them.
+    """Fit a copy of a learner. One that takes no weights gets rows in proportion to them.
 
-    A class that would be held out as a whole keeps one row.
+    `kinds` numbers the classes. One that would be held out as a whole keeps one row.
     """
     rows = np.delete(np.arange(len(labels)), held_out)
-    if len(absent := np.setdiff1d(pd.unique(labels[held_out]), pd.unique(labels[rows]))):
-        rows = np.r_[rows, [np.argmax(weights * (labels == label)) for label in absent]]
+    if len(absent := np.setdiff1d(pd.unique(kinds[held_out]), pd.unique(kinds[rows]))):
+        rows = np.r_[rows, [np.argmax(weights * (kinds == kind)) for kind in absent]]
     prefix, weighting = unwrap(model)[-1][0], {}
     if np.ptp(weights[rows]) > 1e-9:
         weights = weights[rows] / weights[rows].mean()
@@ -189,13 +257,16 @@ def _fit(
         else:
             start = np.random.default_rng(seed).random()
             copies = np.diff(np.floor(start + np.r_[0, weights.cumsum()])).astype(int)
-            one_of_each = np.unique(labels[rows], return_index=True)[1]
+            one_of_each = np.unique(kinds[rows], return_index=True)[1]
             copies[one_of_each] = np.maximum(copies[one_of_each], 1)
             rows = rows.repeat(copies)
     if not np.array_equal(rows, np.arange(len(labels))):
         X, params = take_rows(X, rows), take_params(params, len(labels), rows)
     model = seeded_clone(model, seed)
-    params, is_routed = params | weighting, bool(getattr(model, "transform_input", None))
+    params, transformed = params | weighting, getattr(model, "transform_input", None)
+    is_routed = bool(transformed)
+    if transformed == ("X_val",):  # The default from scikit-learn 1.10 on, which needs no routing.
+        is_routed = get_config()["enable_metadata_routing"] and f"{prefix}X_val" in params
     if is_routed:  # Such a Pipeline works only by routing. Otherwise the prefixes give the address.
         params = {name.removeprefix(prefix): value for name, value in params.items()}
     with config_context(enable_metadata_routing=is_routed):

@@ -22,6 +22,10 @@ class Block:
         """The flat positions of the cells that have rows."""
         return np.flatnonzero(self.rates.mass > 0)
 
+    def means(self, values: Floats) -> Floats:
+        """Return the mean of any values in those cells."""
+        return self.rates.means(values).take(self.filled)
+
     def shares(self, multipliers: Floats) -> Floats:
         """Return each row's weight in a weighted sum of the means."""
         by_cell = np.zeros(self.rates.mass.size)
@@ -44,9 +48,7 @@ class Problem:
     def means(self, decisions: Ints) -> Floats:
         """Return the means that some decisions give."""
         outcomes = self.y * len(self.blocks[0].table) + decisions
-        return np.concatenate(
-            [b.rates.means(b.table.take(outcomes)).take(b.filled) for b in self.blocks]
-        )
+        return np.concatenate([block.means(block.table.take(outcomes)) for block in self.blocks])
 
     def excess(self, means: Floats) -> Floats:
         """Return how far the means are beyond each bound."""

@@ -22,13 +22,12 @@ def refit(learner: Learner, guide: Guide, log_odds: Floats, at_cut: float) -> Pa
 
     `log_odds` are the plain fit's, calibrated, and `at_cut` those at which its decisions change.
     """
-    y, scale = learner.task.y, max(log_odds.std(), _LEAST_SPREAD) / (guide.margin.std() + 1e-12)
+    y, weights = learner.task.y, learner.task.weights
+    scale = max(float(log_odds.std()), _LEAST_SPREAD) / float(guide.margin.std() + 1e-12)
     if learner.overfits:
         # A row's score holds the labels of other folds. Only at their own scale do the log odds
         # cancel from the flips, which would otherwise carry those labels back to their fold.
-        slope = regress((guide.on_own @ guide.own)[None], log_odds[None], learner.task.weights)[
-            0, 0
-        ]
+        slope = regress((guide.on_own @ guide.own)[None], log_odds[None], weights)[0, 0]
         scale = min(1 / max(slope, 1e-12), _MOST_SHARPENING * scale)
     wanted = at_cut + scale * guide.margin
     # A guide that nearly gives everybody one class would leave too few rows of the other.

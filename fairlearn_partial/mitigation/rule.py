@@ -1,4 +1,4 @@
-"""What a fitted FairClassifier computes: a weighted sum of its learners' scores."""
+"""What a fitted fair model computes: a weighted sum of its learners' scores."""
 
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -70,6 +70,8 @@ class Correction:
 class Rule:
     """Gives each class but the first a margin over the first. The largest margin wins.
 
+    A regressor's rule has one margin, which is its prediction.
+
     Attributes
     ----------
     scorers : list of Scorer
@@ -128,4 +130,6 @@ class Rule:
             mean = np.average(values, axis=0, weights=np.ravel(self.weights))
             setattr(deciders(first.model)[-1], name, mean.astype(values.dtype))
         folded = replace(self, scorers=[first], weights=[total])
-        return folded if np.allclose(folded.margins(X), self.margins(X), 1e-4, 1e-4) else self
+        margins = self.margins(X)
+        unit = margins.std() if first.response == "values" else 1
+        return folded if np.allclose(folded.margins(X), margins, 1e-4, 1e-4 * unit) else self

@@ -1,9 +1,10 @@
 """Read a fitted learner's scores and its cut-off, from its behaviour alone.
 
 Scores have the shape (n_classes - 1, n_rows): each class's margin over the first. For a learner
-with probabilities, those are its log odds.
+with probabilities, those are its log odds. A regressor's are its predictions, in a single row.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -44,12 +45,17 @@ def _labels(model: Any, X: Any) -> Floats:
     return 1.0 * (np.ravel(model.predict(X)) == np.asarray(model.classes_)[:, None])
 
 
+def _values(model: Any, X: Any) -> Floats:
+    return np.asarray(model.predict(X), dtype=float).reshape(1, -1)
+
+
 _RESPONSES: dict[str, Callable[[Any, Any], Floats]] = {
     "decision": _decision,
     "pairs": _pairs,
     "probabilities": _probabilities,
     "raw": _raw,
     "labels": _labels,
+    "values": _values,
 }
 
 
@@ -59,9 +65,9 @@ class Scorer:
 
     Attributes
     ----------
-    model : classifier
+    model : estimator
         The learner.
-    response : {"decision", "pairs", "probabilities", "raw", "labels"}
+    response : {"decision", "pairs", "probabilities", "raw", "labels", "values"}
         Which of its outputs is read, and as what.
     floor : float
         Stands in for a probability of zero.
@@ -82,7 +88,7 @@ class Scorer:
         """
         output, scorer = _RESPONSES[self.response](self.model, X), self
         if self._gives_probabilities and not output.all():
-            scorer = replace(self, floor=float(output[output > 0].min() / np.e))
+            scorer = replace(self, floor=float(output[output > 0].min() / math.e))
         return scorer, scorer._as_margins(output)
 
     @property
@@ -138,13 +144,13 @@ def find_cutoff(model: Any, X: Any, scores: Floats) -> float:
         rows = order[spread_evenly(len(order), _ASKED_ROWS)]
         if (decisions := _decisions(model, take_rows(X, rows))) is None:
             return 0.0
-        low = scores[rows[decisions == 0]].max(initial=low)
-        high = scores[rows[decisions == 1]].min(initial=high)
+        low = float(scores[rows[decisions == 0]].max(initial=low))
+        high = float(scores[rows[decisions == 1]].min(initial=high))
         if min(low, high) <= 0 < max(low, high):
             return 0.0
         if not len(order := order[(low < scores[order]) & (scores[order] < high)]):
             break
-    return float((max(low, scores.min() - 1) + min(high, scores.max() + 1)) / 2)
+    return (max(low, float(scores.min()) - 1) + min(high, float(scores.max()) + 1)) / 2
 
 
 def _decisions(model: Any, X: Any) -> Ints | None:

@@ -44,6 +44,8 @@ class Solution:
         How far they are beyond the bound that they miss most.
     is_near_miss : bool
         Whether it counts as met only because that excess is tiny, and below its sampling error.
+    narrower : tuple of float
+        The margins at which any further selection rates are cut.
     """
 
     coef: Floats
@@ -51,6 +53,7 @@ class Solution:
     met: bool
     excess: float = 0
     is_near_miss: bool = False
+    narrower: tuple[float, ...] = ()
 
     @property
     def is_useful(self) -> bool:
@@ -153,7 +156,7 @@ class Search:
             slopes, signs = blurred.at(point, _BLUR)[1], _FIRMNESS * blurred.signs
             margin = self._inside * (1 + attempt % 4) / 16
             room = np.r_[-problem.excess(last.means) - margin, signs @ point]
-            step = _damped_step(0 * point, np.r_[problem.limits @ slopes, -signs], room, 1)[0]
+            step = damped_step(0 * point, np.r_[problem.limits @ slopes, -signs], room, 1)[0]
             point += step / max(np.linalg.norm(step) / _BLUR, 1)
             last = self._judge(scale * blurred.coef(point / blurred.spread(point)))
             nearest = min(nearest, last, key=lambda solution: solution.loss)
@@ -191,12 +194,12 @@ class Search:
         (means, slopes), damping, signs = blurred.at(point, blur), 0.3, _FIRMNESS * blurred.signs
         for _ in range(_N_STEPS):
             room = np.r_[bounds - limits @ means, signs @ point]
-            step, prices = _damped_step(slopes[0], np.r_[limits @ slopes, -signs], room, damping)
+            step, prices = damped_step(slopes[0], np.r_[limits @ slopes, -signs], room, damping)
             trial = point + step / max(np.linalg.norm(step) / _LONGEST_STEP, 1)
             trial /= blurred.spread(trial)
             there = blurred.at(trial, blur)
             # A price far above the multipliers would refuse every step along a curved bound.
-            price = min(1.5 * prices[: len(bounds)].sum() + 0.01, _PRICE_OF_EXCESS)
+            price = min(1.5 * float(prices[: len(bounds)].sum()) + 0.01, _PRICE_OF_EXCESS)
             gain = self._merit(means, bounds, price) - self._merit(there[0], bounds, price)
             if gain > 0:
                 point, (means, slopes) = trial, there
@@ -211,19 +214,20 @@ class Search:
     def _judge(self, coef: Floats) -> Solution:
         """Return a rule with the means of its real decisions."""
         means = self._problem.means(decide(coef[:, :-1] @ self._scores + coef[:, -1:]))
-        excess = self._problem.excess(means).max(initial=0)
+        excess = float(self._problem.excess(means).max(initial=0))
         return Solution(coef, means, self._problem.is_met(means), excess)
 
 
-def _damped_step(
-    gradient: Floats, slopes: Floats, room: Floats, damping: float
+def damped_step(
+    gradient: Floats, slopes: Floats, room: Floats, damping: float, softness: float = 1e-3
 ) -> tuple[Floats, Floats]:
     """Minimise ``gradient @ d + damping * d @ d / 2`` subject to ``slopes @ d <= room``.
 
     Returns d and the multipliers, by Lawson and Hanson's reduction to non-negative least squares.
-    One costly slack variable, shared by all the limits, keeps the problem feasible.
+    One costly slack variable, shared by all the limits, keeps the problem feasible. Its square
+    costs 1 / (2 `softness`).
     """
-    slack = np.full(len(room), np.sqrt(1e-3 * damping))
+    slack = np.full(len(room), np.sqrt(softness * damping))
     system = np.vstack([-slopes.T, slack, -room - slopes @ gradient / damping])
     weights = nnls(system, np.eye(len(system))[-1])[0]
     multipliers = damping * weights / (1 - system[-1] @ weights)

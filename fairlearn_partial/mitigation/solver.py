@@ -11,23 +11,21 @@ from scipy.special import expit
 from fairlearn_partial._estimator_utils import is_linear
 from fairlearn_partial._types import Floats
 from fairlearn_partial.groups.membership import Membership
-from fairlearn_partial.mitigation.blending import Answer, Blender, Guide, Part, nearness, regress
+from fairlearn_partial.mitigation.blending import Answer, Blender, Guide, Part, regress
 from fairlearn_partial.mitigation.blurring import Sample
 from fairlearn_partial.mitigation.calibration import calibrate, implied_costs
 from fairlearn_partial.mitigation.correcting import Correcting
-from fairlearn_partial.mitigation.directions import (
-    Directions,
-    guide_features,
-    share_in_large_groups,
-)
+from fairlearn_partial.mitigation.directions import Directions, guide_features
 from fairlearn_partial.mitigation.goal import Goal
 from fairlearn_partial.mitigation.learner import Learner
-from fairlearn_partial.mitigation.problem import Block
+from fairlearn_partial.mitigation.problem import Block, Problem
 from fairlearn_partial.mitigation.refitting import refit
 from fairlearn_partial.mitigation.rule import Rule
 from fairlearn_partial.mitigation.scores import decide
 from fairlearn_partial.mitigation.search import Solution
+from fairlearn_partial.mitigation.steering import Steering
 from fairlearn_partial.mitigation.task import Task
+from fairlearn_partial.mitigation.tiers import TieredBlender, Tiers, all_cuts, cutoffs_at
 
 # The plain fit can dilute an overshot guide back to itself only if that is linear in its scores.
 _OVERSHOOT, _CURVED_OVERSHOOT = 2.0, 1.25
@@ -35,17 +33,13 @@ _WORTH_A_CURVE = 0.004
 _FEW_SCORES = 20
 
 
-class Solver:
-    """Holds the fits of a learner on one task, and finds rules on their scores.
+class Solver(Steering):
+    """Finds rules for classes on the scores of a learner's fits.
 
     Attributes
     ----------
     costs : ndarray of shape (n_classes, n_classes)
         The cost of each label and decision.
-    directions : Directions or None
-        What has steered the answers, if anything has.
-    regressed : list of int
-        The positions of the groups that have directions.
     """
 
     def __init__(
@@ -56,72 +50,50 @@ class Solver:
         goal: Goal,
         blocks: list[Block],
         sets: list[list[int]],
+        method: str = "reduction",
     ) -> None:
-        self.learner, self.task, self.goal, self._proba = learner, task, goal, membership.proba
-        self.directions: Directions | None = None
-        # The shares of all groups sum to one, so one of them would add no direction.
-        bounded = sorted(goal.bounded(membership.groups))
-        self.regressed = bounded[len(bounded) == len(membership.groups) :]
-
-        scorer, scores = learner.fit_plain()
-        self._parts = [Part(Rule.of(scorer, len(scores)), scores)]
+        super().__init__(learner, task, membership, goal, blocks, sets)
+        scores, self._method = self.plain.scores, method
         self._slope, self._intercepts = calibrate(scores, task.y, task.label_weights)
         by_default = partial(
             implied_costs, scores - learner.cutoff, self._slope, task.y, task.label_weights
         )
         self.costs = goal.cost_table(task, by_default)
-        self._blocks, self._sets = [replace(blocks[0], table=self.costs), *blocks[1:]], sets
-        self._problem = goal.problem(task.y, self._blocks, sets)
-        self._sample = Sample(self._problem, learner.rng)
-
-    @property
-    def plain(self) -> Part:
-        """The learner's fit to the true labels."""
-        return self._parts[0]
-
-    def cutoffs(self, selection_rates: Floats) -> Floats:
-        """Return the plain fit's scores at which the positive class is nearest to these shares."""
-        cuts, below = self._cuts(self.task.weights / self.task.weights.sum())
-        shares = 1 - selection_rates if self.task.positive_last[1] else selection_rates
-        inner = slice(1, -1) if len(cuts) > 2 else slice(None)  # not to give all one class
-        return np.array([cuts[inner][abs(below[inner] - share).argmin()] for share in shares])
-
-    def _cuts(self, values: Floats) -> tuple[Floats, Floats]:
-        """Return each way to cut the plain fit's scores, and the sum of `values` below it."""
-        levels, ranks = np.unique(self.plain.scores[0], return_inverse=True)
-        cuts = np.r_[levels[0] - 1, (levels[:-1] + levels[1:]) / 2, levels[-1] + 1]
-        return cuts, np.r_[0, np.bincount(ranks, values).cumsum()]
+        self._blocks = [replace(blocks[0], table=self.costs), *blocks[1:]]
+        self._tiers = Tiers(task, goal.selection_rates) if goal.narrower else None
+        self._problem = self._problem_of(goal)
+        self._sample = Sample(self._problem, learner.rng, 1 + len(goal.narrower))
 
     def unconstrained(self) -> Answer:
-        """Return the plain fit, at its own cut-off or that of the costs or the selection rate."""
-        scores, task, cut = self.plain.scores, self.task, self.learner.cutoff
+        """Return the plain fit, at its own cut-off or that of the costs or the selection rates."""
+        scores, task = self.plain.scores, self.task
+        cuts: Floats = np.array([self.learner.cutoff])
         if self.goal.selection_rate is not None:
-            cut = self.cutoffs(np.array([self.goal.selection_rate]))[0]
+            cuts = cutoffs_at(scores[0], task, np.array(self.goal.selection_rates))
         elif self.goal.costs is not None:  # by the rows, since the scores need not be calibrated
-            cuts, cost = self._cuts(
-                task.label_weights * (self.costs[:, 0] - self.costs[:, 1])[task.y]
-            )
-            cut = cuts[cost.argmin()]
-        coef = np.c_[np.eye(len(scores)), np.full(len(scores), -cut)]
-        means = self._problem.means(decide(scores - cut))
-        return Answer([self.plain], Solution(coef, means, self._problem.is_met(means)))
+            gains = task.label_weights * (self.costs[:, 0] - self.costs[:, 1])[task.y]
+            possible, cost = all_cuts(scores[0], gains)
+            cuts = possible[[cost.argmin()]]
+        coef = np.c_[np.eye(len(scores)), np.full(len(scores), -cuts[0])]
+        means = self._problem.means(np.concatenate([decide(scores - cut) for cut in cuts]))
+        narrower = tuple((cuts[1:] - cuts[0]).tolist())
+        solution = Solution(coef, means, self._problem.is_met(means), narrower=narrower)
+        return Answer([self.plain], solution)
 
     def plain_gap(self) -> float:
         """Return the gap of `unconstrained`, as the bounds read it."""
-        means = self.unconstrained().solution.means
-        gaps = [means[a] - means[b] for rates in self._sets for a, b in self.goal.pairs(rates)]
-        return min(float(max(gaps, default=0)), 1)
+        return min(super().plain_gap(), 1)
 
-    def solve(self, method: str, goal: Goal) -> Answer:
+    def solve(self, goal: Goal) -> Answer:
         """Return the best rule found for the solver's goal, or for a tighter one."""
         blender, plain = self._blender(goal), self.unconstrained()
         if not blender.problem.is_met(plain.solution.means):
-            reach = self._reduce if method == "reduction" else self._correct
+            reach = self._reduce if self._method == "reduction" else self._correct
             return self._rescaled(reach(blender, plain))
         if self.learner.is_partial:  # It serves alone, so on all rows.
             (scorer, scores), self.learner.is_partial = self.learner.fit(self.task.y), False
             self._parts = [Part(Rule.of(scorer, len(scores)), scores)]
-            return self.solve(method, goal)
+            return self.solve(goal)
         return plain
 
     def path(self, goals: list[Goal]) -> list[Answer]:
@@ -151,7 +123,7 @@ class Solver:
             # That is harder for a learner to follow than a line in the log odds, so it has to pay.
             risk, steering = expit(log_odds), directions.scores
             if cost - least > (blender.problem.constant_cost - least) / 2:  # worth some trees
-                steering = directions.curved(risk, nearness(guide.margin[None]))
+                steering = directions.curved(risk, blender.near(guide.margin))
             curved, its_cost = blender.guide(np.r_[scores, [risk]], steering, cut)
             if its_cost < cost - _WORTH_A_CURVE:
                 guide, cost, overshoot = curved, its_cost, _CURVED_OVERSHOOT
@@ -175,15 +147,14 @@ class Solver:
         return blender.search(self._parts, self._padded(plain), is_near=False)
 
     def _find_directions(self, table: Any) -> Directions:
-        task, notion, proba = self.task, self.goal.notion, self._proba[:, self.regressed]
-        events = task.groups.strata * len(task.classes)
-        if notion.needs_label:
-            events = np.where(task.labelled, events + task.y, -1)
+        proba = self._proba[:, self.regressed]
         if self.goal.selection_rate is not None and len(np.unique(self.plain.scores)) < _FEW_SCORES:
-            proba = np.c_[proba, task.y]  # for a direction that breaks their ties
-        in_large = share_in_large_groups(self._proba, events)
-        self.directions = Directions(table, task, proba, events, in_large, self.learner.rng)
-        return self.directions
+            proba = np.c_[proba, self.task.y]  # for a direction that breaks their ties
+        events = self._events()
+        if self._tiers is not None:  # Other features may go with the groups around each cut-off.
+            bands = self._tiers.bands(self.plain.scores[0])
+            events = np.where(events < 0, -1, events * len(self._tiers.rates) + bands)
+        return self._steer(table, proba, events)
 
     def _make(self, make: Callable[[Guide], Part | None], guide: Guide) -> Part | None:
         """Make a part, less what each row's own group added to its score through the guide."""
@@ -203,8 +174,16 @@ class Solver:
         """Scale an answer's margins to spread as widely as the plain fit's."""
         if (spread := answer.margins().std()) < 1e-9:
             return answer
-        coef = answer.solution.coef * (self.plain.scores.std() or 1) / spread
-        return replace(answer, solution=replace(answer.solution, coef=coef))
+        size, solution = self.plain.scores.std() or 1, answer.solution
+        narrower = tuple(float(cut * size / spread) for cut in solution.narrower)
+        solution = replace(solution, coef=solution.coef * size / spread, narrower=narrower)
+        return replace(answer, solution=solution)
+
+    def _problem_of(self, goal: Goal) -> Problem:
+        goals = [replace(goal, selection_rate=rate) for rate in goal.selection_rates] or [goal]
+        problems = [each.problem(self.task.y, self._blocks, self._sets) for each in goals]
+        return problems[0] if self._tiers is None else self._tiers.stack(problems)
 
     def _blender(self, goal: Goal) -> Blender:
-        return Blender(goal.problem(self.task.y, self._blocks, self._sets), self._sample)
+        given = self._problem_of(goal), self._sample
+        return Blender(*given) if self._tiers is None else TieredBlender(*given, self._tiers)

@@ -1,4 +1,4 @@
-"""Train as a FairClassifier's parameters say."""
+"""Train as a fair model's parameters say."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,14 +12,16 @@ from fairlearn_partial.groups.membership import estimate_membership
 from fairlearn_partial.mitigation.assessment import Assessor
 from fairlearn_partial.mitigation.blending import Answer
 from fairlearn_partial.mitigation.goal import Goal
-from fairlearn_partial.mitigation.learner import Learner
+from fairlearn_partial.mitigation.learner import Learner, RegressionLearner
+from fairlearn_partial.mitigation.regression import RegressionSolver
 from fairlearn_partial.mitigation.settings import read_folds
 from fairlearn_partial.mitigation.solver import Solver
-from fairlearn_partial.mitigation.task import Task
+from fairlearn_partial.mitigation.steering import Steering
+from fairlearn_partial.mitigation.task import RegressionTask, Task
 from fairlearn_partial.mitigation.unsteering import Unsteered
 
 # A refit is asked to favour one group, and overfitting then overstates how far it does.
-_TOLERATED_OPTIMISM = {"reduction": 0.2, "postprocess": 0.35}
+_TOLERATED_OPTIMISM = {"reduction": 0.2, "postprocess": 0.35, "regression": 0.2}
 _JACKKNIFE_ROWS = 6_000
 
 
@@ -42,10 +44,15 @@ def train(
             membership = estimate_membership(
                 task.group_model, replace(task.groups), ensemble=task.ensemble
             )
-        blocks, optimism = goal.blocks(task, membership), _TOLERATED_OPTIMISM[model.method]
-        learner = Learner(model.estimator, task, n_folds, optimism, rng, model.n_jobs, progress)
-        solver = Solver(learner, task, membership, goal, *blocks)
+        blocks = goal.blocks(task, membership)
+        method = "regression" if isinstance(task, RegressionTask) else model.method
+        given = model.estimator, task, n_folds, _TOLERATED_OPTIMISM[method], rng, model.n_jobs
+        solver: Steering = (
+            RegressionSolver(RegressionLearner(*given, progress), task, membership, goal, *blocks)
+            if method == "regression"
+            else Solver(Learner(*given, progress), task, membership, goal, *blocks, method)
+        )
         task.group_columns.refuse_if_read(solver.plain.rule.margins)
-        answer = solver.solve(model.method, goal.tightened(tightening))
+        answer = solver.solve(goal.tightened(tightening))
     unsteered = Unsteered(solver, membership, jackknife)
     return Assessor(solver, test, estimator, membership.quality, level, unsteered), answer

@@ -8,35 +8,42 @@ is judged by the directions that the group model gives without that fold.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from fairlearn_partial._types import Floats, Ints
+from fairlearn_partial._types import Floats
 from fairlearn_partial.groups.jackknife import Jackknife
 from fairlearn_partial.groups.membership import Membership, condition
 from fairlearn_partial.mitigation.blending import nearness, regress
 from fairlearn_partial.mitigation.scores import decide
-from fairlearn_partial.mitigation.solver import Solver
+from fairlearn_partial.mitigation.steering import Steering
+from fairlearn_partial.mitigation.task import RegressionTask
 
 
 @dataclass(frozen=True)
 class Unsteered:
     """A solver, the membership that steered it, and that membership without each fold."""
 
-    solver: Solver
+    solver: Steering
     membership: Membership
     jackknife: Jackknife
 
-    def decisions(self, margins: Floats) -> Ints | None:
+    def decisions(self, margins: Floats) -> Any:
         """Return a rule's decisions for the training rows, with the known rows' leaning removed.
 
-        For those, the rule is replaced by its regression on the directions and the plain fit. The
-        result is None if no group model has steered a decision.
+        The result is None if no group model has steered a decision.
         """
-        directions, plain = self.solver.directions, self.solver.plain.scores
-        decisions = decide(margins)
+        directions, task = self.solver.directions, self.solver.task
+        decisions = task.decide(margins)
         if directions is None or not self.jackknife.folds or np.ptp(decisions) == 0:
             return None
+        plain = self.solver.plain.scores
+        if isinstance(task, RegressionTask):  # Its predictions just move with the directions.
+            basis = np.r_[directions.scores, plain / (plain.std() or 1)]
+            slopes = regress(margins, basis, task.weights)[0, : len(directions.scores)]
+            return decisions + slopes @ self._shifts
+        # A known row is decided by the rule's regression on the directions and the plain fit.
         basis = np.r_[directions.scores, plain]
         coef = regress(margins, basis, nearness(margins))
         slopes = coef[:, : len(directions.scores)]
