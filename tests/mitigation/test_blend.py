@@ -109,7 +109,8 @@ def people(n_rows_each):
 @pytest.mark.parametrize("n_rows_each", [4, 60])
 def test_the_saved_model_names_nobody(method, n_rows_each):
     frame, groups = people(n_rows_each)
-    learner = CatBoostClassifier(15, cat_features=["email"], verbose=0, allow_writing_files=False)
+    quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    learner = CatBoostClassifier(8, depth=4, cat_features=["email"], **quiet)
     fair = fp.FairClassifier(learner, method=method, max_gap=0.1, n_folds=None)
     fair.fit(frame, TRAIN.y[:3600], sensitive_features=groups)
     assert fair.unconstrained_gap_.value > 0.2

@@ -241,8 +241,8 @@ def test_a_frozen_model_that_stopped_early():
 def test_a_learner_gets_the_labels_that_it_takes():
     labels = np.array(["no", "yes"])[Y]
     scoring = make_scorer(f1_score, pos_label="yes")
-    search = GridSearchCV(LogisticRegression(), {"C": [1e-9, 1]}, scoring=scoring, cv=2)
-    assert fit(y=labels, estimator=search, max_gap=1).estimators_[0].best_params_ == {"C": 1}
+    search = GridSearchCV(LogisticRegression(), {"tol": [1e9, 1e-4]}, scoring=scoring, cv=2)
+    assert fit(y=labels, estimator=search, max_gap=1).estimators_[0].best_params_ == {"tol": 1e-4}
     boosted = XGBClassifier(n_estimators=5, max_depth=2, n_jobs=1)
     assert fit(y=labels, estimator=boosted).score(X, labels) > 0.6
 

@@ -15,6 +15,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -53,7 +54,8 @@ def test_a_bound_that_is_already_met_changes_nothing():
 
 
 def test_a_learner_with_two_scores_needs_a_correction_to_hold_a_selection_rate():
-    stump = DecisionTreeClassifier(max_depth=1, max_features=None)
+    signs = FunctionTransformer(lambda X: np.sign(X[:, :1]))
+    stump = make_pipeline(signs, LogisticRegression())
     with pytest.raises(ValueError, match='method="postprocess"'):
         fit(learner=stump, selection_rate=0.2, max_gap=0.001)
     options = {"selection_rate": 0.2, "method": "postprocess"}
@@ -283,7 +285,8 @@ def test_a_refusal_says_how_many_known_rows_would_do():
     def certify(n_known):
         recorded = np.where(np.arange(30_000) < n_known, NEW.sensitive_features, None)
         rows = {"sensitive_features": recorded}
-        return fit(data=NEW, rows=rows, max_gap=0.08, confidence_level=0.95)
+        options = {"max_gap": 0.08, "confidence_level": 0.95, "group_model": LogisticRegression()}
+        return fit(data=NEW, rows=rows, **options)
 
     with pytest.raises(fp.CertificationError, match="more known rows") as refusal:
         certify(300)

@@ -70,10 +70,11 @@ def test_held_out_groups_steer_nothing():
             seen.append(X[:, 0])
             return super().fit(X, y, sample_weight)
 
-    first = search(learner=Spy(), sensitive_features=RECORDED, n_points=3)
+    options = {"n_points": 3, "group_model": LogisticRegression()}
+    first = search(learner=Spy(), sensitive_features=RECORDED, **options)
     held_out = ~np.isin(DATA.X[:, 0], np.concatenate(seen))
     swapped = RECORDED.where(~held_out, RECORDED.map({"A": "B", "B": "A"}))
-    second = search(sensitive_features=swapped, n_points=3)
+    second = search(sensitive_features=swapped, **options)
     assert held_out.mean() == pytest.approx(0.3, abs=0.001)
     for one, other in zip(first.models, second.models, strict=True):
         np.testing.assert_array_equal(one.predict_proba(NEW.X), other.predict_proba(NEW.X))

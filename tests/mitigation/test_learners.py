@@ -71,14 +71,14 @@ class Checking(LogisticRegression):
 
 
 def test_parameters_follow_their_rows_and_no_row_is_repeated_in_a_search():
-    search = GridSearchCV(Checking(), {"C": [1]}, cv=StratifiedKFold(2), error_score="raise")
+    search = GridSearchCV(Checking(), {"tol": [1e-4]}, cv=StratifiedKFold(2), error_score="raise")
     fair = fp.FairClassifier(search, n_folds=2, confidence_level=0.6, max_gap=0.1)
     fair.fit(X, Y, **GROUPS, first_column=X[:, 0], sample_weight=1 + (X[:, 1] > 0))
     assert fair.gap_.high <= 0.1
 
 
 def test_groups_reach_a_search_over_a_pipeline():
-    grid, ids = {"logisticregression__C": [1]}, np.arange(len(Y)) // 2
+    grid, ids = {"logisticregression__tol": [1e-4]}, np.arange(len(Y)) // 2
     search = GridSearchCV(make_pipeline(LogisticRegression()), grid, cv=GroupKFold(2))
     fair = fp.FairClassifier(search, n_folds=None).fit(X, Y, **GROUPS, groups=ids)
     assert_fair_and_useful(fair.predict(NEW.X))

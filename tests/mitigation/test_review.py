@@ -54,7 +54,8 @@ def quick_fit(learner, X, y=DATA.y, **options):
 def test_the_risk_is_calibrated_on_new_rows_and_ranks_as_the_score(learner):
     fair = fit(learner=learner, max_gap=0.05)
     risk = fair.predict_risk(NEW.X)
-    np.testing.assert_allclose(*calibration_curve(NEW.y, risk, strategy="quantile"), atol=0.04)
+    curve = calibration_curve(NEW.y, risk, n_bins=5, strategy="quantile")
+    np.testing.assert_allclose(*curve, atol=0.04)
     assert (np.diff(risk[np.argsort(fair.decision_function(NEW.X))]) >= 0).all()
 
 
@@ -211,7 +212,7 @@ def test_a_frozen_model_that_is_overconfident_is_still_refused_its_own_rows():
 
 def test_a_frozen_model_may_know_far_more_than_its_new_rows_could_teach():
     X, y = make_classification(4500, 150, n_informative=140, n_clusters_per_class=1, random_state=0)
-    model = make_pipeline(StandardScaler(), LogisticRegression(C=0.01)).fit(X[500:], y[500:])
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(X[500:], y[500:])
     fair = fp.FairClassifier(FrozenEstimator(model), method="postprocess", max_gap=1)
     fair.fit(X[:500], y[:500], sensitive_features=np.arange(500) % 2)
     assert fair.accuracy_ == pytest.approx(model.score(X[:500], y[:500]))

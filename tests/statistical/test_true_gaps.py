@@ -21,21 +21,27 @@ def samples(n_draws, n_rows=3000):
     return [fp.datasets.make_grouped(n_rows, random_state=50 + seed) for seed in range(n_draws)]
 
 
+def in_turn(models, X):
+    """Let each model decide a part of some new rows."""
+    parts = np.array_split(X, len(models))
+    return np.concatenate([m.predict(part) for m, part in zip(models, parts, strict=True)])
+
+
 @pytest.mark.parametrize("notion", ["demographic_parity", "equalized_odds"])
 @pytest.mark.parametrize(
     "learner",
     [
-        RandomForestClassifier(10),
+        RandomForestClassifier(10, max_features=1),
         KNeighborsClassifier(algorithm="brute"),  # takes no weights
         LinearSVC(),  # gives no probabilities
-        LGBMClassifier(n_estimators=20, n_jobs=1, verbose=-1),
-        XGBClassifier(n_estimators=20, n_jobs=1),
+        LGBMClassifier(n_estimators=20, max_bin=63, n_jobs=1, verbose=-1),
+        XGBClassifier(n_estimators=20, max_bin=32, n_jobs=1),
     ],
     ids=lambda learner: type(learner).__name__,
 )
 def test_any_learner_meets_the_gap_on_new_rows(learner, notion):
     models = [fit(notion, data, learner) for data in samples(4)]
-    decisions = np.mean([model.predict(NEW.X) for model in models], axis=0)
+    decisions = in_turn(models, NEW.X)
     # The sampling errors of the four models largely cancel; a bias would not.
     assert gap(decisions, NEW, notion) < (0.045 if notion == "equalized_odds" else 0.035)
     reported = np.mean([model.accuracy_ for model in models])
@@ -81,8 +87,9 @@ def test_the_figures_describe_new_rows():
 def test_a_tree_that_gives_only_0_and_1_meets_the_gap_on_average():
     samples = [fp.datasets.make_grouped(4000, random_state=seed) for seed in range(10, 16)]
     models = [fit("equalized_odds", data, DecisionTreeClassifier()) for data in samples]
-    assert np.mean([gap(model.predict(NEW.X), NEW, "equalized_odds") for model in models]) < 0.05
-    assert np.mean([model.score(NEW.X, NEW.y) for model in models]) > 0.64
+    decisions = [model.predict(NEW.X) for model in models]
+    assert np.mean([gap(each, NEW, "equalized_odds") for each in decisions]) < 0.05
+    assert np.mean(decisions == NEW.y) > 0.64
 
 
 @pytest.mark.parametrize(
@@ -91,9 +98,9 @@ def test_a_tree_that_gives_only_0_and_1_meets_the_gap_on_average():
 def test_no_part_of_the_gap_returns_on_average(learner, n_features):
     new, *samples = (
         fp.datasets.make_grouped(n_rows, n_features=n_features, random_state=seed)
-        for seed, n_rows in enumerate([10_000] + 6 * [3000])
+        for seed, n_rows in enumerate([30_000] + 6 * [3000])
     )
-    decisions = np.mean([fit(data=d, learner=learner).predict(new.X) for d in samples], axis=0)
+    decisions = in_turn([fit(data=data, learner=learner) for data in samples], new.X)
     assert gap(decisions, new) < 0.028
 
 
@@ -121,14 +128,15 @@ def test_oversampled_rows_do_not_hide_overfitting(n_rows):
     assert fair.accuracy_ == pytest.approx(fair.score(NEW.X, NEW.y), abs=0.03)
 
 
+@pytest.mark.filterwarnings("ignore:The best model within the bounds")
 def test_the_interval_covers_with_many_columns_and_few_known_rows():
-    rng, misses, errors = np.random.default_rng(0), 0, []
+    rng, misses, errors, linear = np.random.default_rng(0), 0, [], LogisticRegression()
     for _ in range(10):
         group, X = rng.random(13_000) < 0.4, rng.normal(size=(13_000, 150))
         X[:, 0] += 1.5 * group
         y = 1.5 * X[:, 1] + 0.75 * X[:, 0] + rng.logistic(size=13_000) > 0.5
         recorded = np.where(np.arange(3000) < 200, group[:3000], np.nan)
-        fair = fp.FairClassifier(LogisticRegression(), selection_rate=0.4)
+        fair = fp.FairClassifier(linear, selection_rate=0.4, group_model=linear)
         fair.fit(X[:3000], y[:3000], sensitive_features=recorded)
         true = np.ptp(pd.Series(fair.predict(X[3000:])).groupby(group[3000:]).mean())
         misses += not fair.gap_.low <= true <= fair.gap_.high
