@@ -12,6 +12,7 @@ from scipy.special import ndtri
 from fairlearn_partial._format import Versioned
 from fairlearn_partial._statistics import Terms
 from fairlearn_partial.auditing import display
+from fairlearn_partial.auditing.measurer import Measured
 from fairlearn_partial.auditing.metrics import find_metrics
 from fairlearn_partial.auditing.tables import tabulate
 from fairlearn_partial.auditing.vagueness import explained
@@ -27,8 +28,8 @@ class Change(Versioned):
     """How each figure changed between two models, or two periods: the later less the earlier.
 
     The methods take what those of `AuditReport` take. Their intervals allow for the rows that both
-    sides share. Where the figures are ranges or bounds, a change spans all that those allow. The
-    counts of rows are those of `after`.
+    sides share. Where the figures are ranges or bounds, so is a change. The counts of rows are
+    those of `after`.
 
     Attributes
     ----------
@@ -161,13 +162,24 @@ class Change(Versioned):
                 [side._measure(side._terms(metric), influence=True) for metric in metrics]
                 for side in (self.after, self.before)
             )
-            level = self.before.confidence_level
-            parts = [[part for own in side for part in own.parts] for side in (after, before)]
-            over_all = rates = Paired(parts[0], parts[1], level)
+            level, moved = self.before.confidence_level, self._moved(metrics)
+            parts = [[p for own in side for p in own.parts] for side in (after, before, moved)]
+            over_all = rates = Paired(parts[0], parts[1], level, parts[2])
             if len(metrics) == 1 and len(parts[0]) + len(parts[1]) > 2:
-                rates = Paired([after[0].rates], [before[0].rates], level)
+                rates = Paired([after[0].rates], [before[0].rates], level, [m.rates for m in moved])
             self._computed[metrics] = rates, over_all
         return self._computed[metrics]
+
+    def _moved(self, metrics: tuple[str, ...]) -> list[Measured]:
+        """Return ranges or bounds for the rows' own changes, if both sides count the same rows."""
+        report = self.before
+        sides = [(self.after._terms(metric), report._terms(metric)) for metric in metrics]
+        is_paired = self._is_of_models and all(
+            np.array_equal(new.counted, old.counted) for new, old in sides
+        )
+        if not is_paired or report.method not in ("range", "bounds"):
+            return []
+        return [report._measure(replace(old, values=new.values - old.values)) for new, old in sides]
 
 
 def _explained(change: Estimate, paired: Paired, groups: Sequence[int]) -> Estimate:

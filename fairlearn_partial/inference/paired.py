@@ -28,6 +28,7 @@ class Paired:
 
     Each side holds a set of rates for every comparison that a gap runs over. Rates that come
     without influence values, as ranges and bounds do, give the widest change that their ends allow.
+    `moved` narrows that: it holds the groups' means of each row's later value less its earlier one.
     """
 
     def __init__(
@@ -35,10 +36,12 @@ class Paired:
         after: Sequence[GroupEstimates],
         before: Sequence[GroupEstimates],
         confidence_level: float,
+        moved: Sequence[GroupEstimates] = (),
     ) -> None:
         parts, self.confidence_level = [*after, *before], confidence_level
         self._parts = [replace(part, influence=None) for part in parts]  # Nothing of a row is kept.
         self.after, self.before = self._parts[: len(after)], self._parts[len(after) :]
+        self._moved = moved
         influences = [part.influence for part in parts if part.influence is not None]
         self._covariance: JointCovariance | None = None
         if len(influences) == len(parts):
@@ -91,16 +94,37 @@ class Paired:
         """Return the change in a figure that is the largest `form` of any pair, or the smallest."""
         new, old = figure(self.after), figure(self.before)
         reasons = dict.fromkeys(filter(None, f"{new.reason}; {old.reason}".split("; ")))
-        low, high = new.low - old.high, new.high - old.low
+        value, low, high = new.value - old.value, new.low - old.high, new.high - old.low
         if not reasons and self._covariance is not None:
             (a, on_a), (b, on_b) = (self._candidates(side, pairs, form, sign) for side in (0, 1))
             up, down = self._reach(a, on_a, b, on_b), self._reach(b, on_b, a, on_a)
             own = (-down, up) if sign > 0 else (-up, down)
             low, high = max(low, own[0]), min(high, own[1])  # Few rows can give absurd margins.
-        value = new.value - old.value
+        elif self._moved:
+            own = self._within_moves(pairs, form, sign)
+            low, high = max(low, min(own[0], value)), min(high, max(own[1], value))
         if high - low < 1e-7 * abs(new.high - new.low):
             low = high = value  # but for rounding
         return replace(new, value=value, low=low, high=high, reason="; ".join(reasons))
+
+    def _within_moves(
+        self, pairs: Sequence[tuple[int, int]], form: "_Form", sign: int
+    ) -> tuple[float, float]:
+        """Return the limits of a change, over every pair that may be the extreme one.
+
+        By the mean value theorem, a pair's figure changes by each rate's move times a derivative,
+        which is taken somewhere within the two sides' limits.
+        """
+        after, before, moved = (  # by end, part, pair and member
+            np.stack([part.limits((1 - self.confidence_level) / 2) for part in side], 1)[..., pairs]
+            for side in (self.after, self.before, self._moved)
+        )
+        ends = np.array([np.minimum(after, before)[0], np.maximum(after, before)[1]])
+        values, *slopes = form(ends[:, None, ..., 0], ends[None, ..., 1])
+        corners = [slope * moved[:, None, None, ..., k] for k, slope in enumerate(slopes)]
+        low, high = (sum(end(c, axis=(0, 1, 2)) for c in corners) for end in (np.min, np.max))
+        is_beaten = (sign * values).max(axis=(0, 1)) < (sign * values).min(axis=(0, 1)).max()
+        return float(np.min(low[~is_beaten])), float(np.max(high[~is_beaten]))
 
     def _candidates(
         self, side: int, pairs: Sequence[tuple[int, int]], form: "_Form", sign: int

@@ -78,6 +78,20 @@ def test_a_report_opens_with_who_fares_worst(report):
     assert f"{ratio.n_unknown:,}" not in text.partition("Gaps")[0]
 
 
+def test_bounds_a_missing_estimate_and_a_change_open_with_their_finding(data):
+    y_pred, groups = data.X[:, 0] > 0, data.recorded
+    bounds = fp.audit(None, y_pred, sensitive_features=groups, infer_groups=False)
+    high = bounds.gap("demographic_parity").high
+    assert repr(bounds).startswith(
+        f"The demographic parity gap has bounds from 0.000 to {high:.3f}"
+    )
+    blank = fp.audit(None, y_pred, sensitive_features=groups.where(y_pred))
+    assert repr(blank).startswith("Selection rate: rows with some label and decision never")
+    both = fp.compare_models(None, {1: y_pred, 2: data.X[:, 0] > 0.2}, sensitive_features=groups)
+    moved = both.change(2, 1).ratio("selection_rate", "B")
+    assert f"is {moved.value:.3f}, with a 95% interval" in " ".join(repr(both)[:200].split())
+
+
 def test_the_page_has_a_section_for_each_question_and_keeps_all_names_as_text(data):
     X, score = data.X, expit(data.X[:, 0])
     halves = np.where(X[:, 1] > 0, NASTY, "z")

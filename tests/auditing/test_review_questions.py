@@ -20,6 +20,9 @@ SCORE = expit(X[:, :3].sum(axis=1)).round(2)  # with ties
 OLD, NEW = 1 * (SCORE > 0.5), 1 * (SCORE + 0.04 * X[:, 3] > 0.5)
 STRATA = pd.cut(pd.Series(X[:, 0]), [-np.inf, -0.5, 0.5, np.inf])
 PERIODS = pd.Series(pd.period_range("2024Q1", periods=3, freq="Q")[np.arange(1500) % 3])
+NOISY = 0.05 + 0.85 * pd.get_dummies(  # the likelihood of records of which some are drawn anew
+    GROUPS.where(np.arange(1500) % 20 > 2, np.random.default_rng(0).choice([*"ABC"], 1500))
+)
 WEIGHTS, RATE = np.exp(X[:, 4] / 2), "selection_rate"
 audit = partial(fp.audit, Y, OLD, sensitive_features=GROUPS)
 compare = partial(fp.compare_models, Y, {"old": OLD, "new": NEW}, sensitive_features=GROUPS)
@@ -137,6 +140,13 @@ def test_periods_have_their_own_figures_and_a_change():
     assert tidy["value"].to_dict()[PERIODS[0], "rate", RATE, "B"] == stock["2024Q1", "B"]
 
 
+def test_a_change_between_periods_keeps_the_reports_reference_group():
+    given = {"sensitive_features": list("aabbaabb"), "periods": [1] * 4 + [2] * 4}
+    report = fp.audit(None, [1, 0, 1, 1, 1, 1, 0, 0], **given)
+    assert report.within(periods=1).reference_group == "b"
+    assert report.change(2, 1).ratio(RATE, "b").value == 0 - 2
+
+
 def test_a_persons_copies_count_once_in_every_new_interval():
     def widths(rows, **given):
         given |= {"control_features": STRATA.array[rows], "periods": PERIODS.array[rows]}
@@ -238,6 +248,22 @@ def test_ranges_and_bounds_stay_what_they_are(given, method):
         assert found.method == method
         assert found.low < true.value < found.high
         assert "neither a range nor bounds" in pick(both).rate("roc_auc", "A").reason
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"sensitive_features": None, "group_likelihood": NOISY},
+        {"sensitive_features": GROUPS.where(np.arange(1500) % 5 > 0), "infer_groups": False},
+    ],
+)
+def test_ranges_and_bounds_of_two_models_are_paired(given):
+    both = compare(reference_group="A", **given)
+    change, truth = both.change("new", "old"), compare(reference_group="A").change("new", "old")
+    assert change.table["low"].le(truth.table["value"] + 1e-12).all()
+    assert change.table["high"].ge(truth.table["value"] - 1e-12).all()
+    for ask in (lambda source: source.ratio(RATE, "B")), (lambda source: source.gap(RATE)):
+        assert width(ask(change)) < width(ask(both["old"])) / 2
 
 
 def test_rows_without_a_label_count_in_a_comparison_where_they_can():

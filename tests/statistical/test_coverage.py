@@ -1,5 +1,7 @@
 """The audit's intervals cover the truth, and are no wider than they need be."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,12 +15,17 @@ GROUPS = pd.DataFrame(
 )
 
 
+@cache
+def true_rates(columns):
+    return fp.audit(PEOPLE.y, DECISIONS, sensitive_features=GROUPS[[*columns]]).estimates["value"]
+
+
 def intervals(columns, arguments, n_draws):
     """Return every rate's interval beside the truth, over draws of 2,000 rows."""
-    truth = fp.audit(PEOPLE.y, DECISIONS, sensitive_features=GROUPS[columns]).estimates["value"]
+    truth, groups = true_rates(tuple(columns)), GROUPS[columns]
     rng, tables = np.random.default_rng(0), []
     for rows in rng.integers(100_000, size=(n_draws, 2000)):
-        given = arguments(rows, GROUPS[columns].iloc[rows], rng.random(2000))
+        given = arguments(rows, groups.iloc[rows], rng.random(2000))
         tables.append(
             fp.audit(PEOPLE.y[rows], DECISIONS[rows], **given).estimates.assign(truth=truth)
         )
@@ -57,26 +64,60 @@ def test_the_main_path_covers_and_is_tight(by_features):
     assert table["width"].mean() < 0.9 * alone["width"].mean()
 
 
-@pytest.mark.parametrize("scope", ["population", "rows"])
 @pytest.mark.parametrize("by_decision", [False, True])
-def test_intervals_cover_without_features(scope, by_decision):
+def test_intervals_cover_without_features(by_decision):
     people = fp.datasets.make_grouped(100_000, n_groups=3, random_state=0)
-    columns = people.y, 1 * (people.X.sum(axis=1) > 0), people.sensitive_features
-    rng, covered = np.random.default_rng(0), []
+    codes = pd.factorize(people.sensitive_features, sort=True)[0]
+    columns = people.y, 1 * (people.X.sum(axis=1) > 0), codes
+    rng, covered = np.random.default_rng(0), {"population": [], "rows": []}
 
-    def figures(y, y_pred, groups):
-        report = fp.audit(y, y_pred, sensitive_features=groups, scope=scope)
-        pair = "selection_rate", "A", "C"
-        return report.difference(*pair), report.ratio(*pair), report.rate("true_positive_rate", "B")
+    def true_figures(y, y_pred, groups):
+        first, last = (y_pred[groups == k].mean() for k in (0, 2))
+        return first - last, first / last, y_pred[(groups == 1) & (y == 1)].mean()
 
-    truth = figures(*columns)
+    truths, pair = {"population": true_figures(*columns)}, ("selection_rate", 0, 2)
     for drawn in rng.integers(100_000, size=(300, 1000)):
         y, y_pred, groups = (column[drawn] for column in columns)
         known = rng.random(1000) < (0.1 + 0.3 * y_pred + 0.2 * y if by_decision else 0.3)
-        truth = figures(y, y_pred, groups) if scope == "rows" else truth
-        found = figures(y, y_pred, np.where(known, groups, None))
-        covered += [f.low <= t.value <= f.high for f, t in zip(found, truth, strict=True)]
-    assert 0.93 < np.mean(covered) < 0.975
+        truths["rows"], recorded = true_figures(y, y_pred, groups), np.where(known, groups, np.nan)
+        for scope, truth in truths.items():
+            audit = fp.audit(y, y_pred, sensitive_features=recorded, scope=scope)
+            found = audit.difference(*pair), audit.ratio(*pair), audit.rate("true_positive_rate", 1)
+            covered[scope] += [f.low <= t <= f.high for f, t in zip(found, truth, strict=True)]
+    for own in covered.values():
+        assert 0.93 < np.mean(own) < 0.975
+
+
+def test_the_intervals_of_a_review_cover():
+    """Each period is a draw of its own, so that one group model serves them all."""
+    score, rate = PEOPLE.X.sum(axis=1), "selection_rate"
+    scores = {"old": score, "new": score + 0.3 * PEOPLE.X[:, 0]}
+
+    def review(groups, **given):
+        given |= {"control_features": PEOPLE.X[:, 1] > 0, "reference_group": "A"}
+        models = {name: own > 0.3 for name, own in scores.items()}
+        return fp.compare_models(
+            PEOPLE.y, models, y_score=scores, sensitive_features=groups, **given
+        )
+
+    def figures(new, old):
+        change = fp.Change(new, old, ("new", "old"))
+        plain = change.unadjusted()
+        found = [old.ratio(rate, "B"), change.difference(rate, "B"), plain.ratio(rate, "B")]
+        return [*found, plain.gap(rate), plain.before.difference("roc_auc", "B")]
+
+    whole = review(GROUPS["a"])
+    truth = np.array([figure.value for figure in figures(whole["new"], whole["old"])])
+    known = np.random.default_rng(0).random(100_000) < 0.3
+    both = review(GROUPS["a"].where(known), periods=np.arange(100_000) % 100)
+    draws = [figures(*(both[m].within(periods=p) for m in ("new", "old"))) for p in range(100)]
+    value, low, high = np.transpose(
+        [[(f.value, f.low, f.high) for f in d] for d in draws], (2, 0, 1)
+    )
+    covers = (low <= truth) & (truth <= high)
+    assert 0.93 < covers.mean() < 0.98
+    assert covers.mean(axis=0).min() >= 0.9
+    assert ((high - low).mean(axis=0) < 1.3 * 2 * 1.96 * value.std(axis=0)).all()
 
 
 def test_a_handful_of_known_rows_cannot_vouch_for_hard_labels():
