@@ -18,7 +18,7 @@ import fairlearn_partial as fp
 N_ROWS, N_FEATURES, N_STRATA, N_PERIODS, MOVED = 6_000, 20, 3, 4, 0.03
 RATE = "selection_rate"
 ERROR_RATES = ["false_negative_rate", "false_discovery_rate", "false_omission_rate"]
-LOSSES = ["log_loss", "calibration", "absolute error"]
+LOSSES = ["log_loss", "calibration", "absolute error", "squared error"]
 OTHER_TASKS["loans"] = replace(
     OTHER_TASKS["hmda"],
     positive=0,
@@ -62,13 +62,15 @@ def population(name: str, folder: Path) -> tuple[dict[str, np.ndarray], list[flo
 
 def review(rows: dict, groups: object, reference: str, seed: int) -> "fp.ModelComparison":
     """Audit both models, with one group model."""
+    errors = np.abs(rows["y"] - rows["score"])
+    own = {"absolute error": errors, "squared error": lambda *_: errors**2}
     return fp.compare_models(
         rows["y"],
         {name: rows[name] for name in ("current", "candidate")},
         y_score={"current": rows["score"], "candidate": rows["candidate's score"]},
         sensitive_features=groups,
         X=rows["X"],
-        metrics=[RATE, *LOSSES[:2], {LOSSES[2]: np.abs(rows["y"] - rows["score"])}],
+        metrics=[RATE, *LOSSES[:2], own],
         reference_group=reference,
         control_features=rows["strata"],
         periods=rows["periods"],
@@ -110,6 +112,7 @@ def figures(both: "fp.ModelComparison", rows: dict, quartiles: list[float]) -> p
         found[f"Two periods, gaps|{after}", RATE, "", ""] = periods.gap(RATE)
     contrasts("Error rates", report, ERROR_RATES, ratios=False)
     contrasts("Losses", report, LOSSES, ratios=False)
+    contrasts("Losses, standardised", controlled, LOSSES[:1], ratios=False)
     contrasts("AUC", report, ["roc_auc"], ratios=False)
     found |= {("AUC", "", "rate", group): report.rate("roc_auc", group) for group in report.groups}
     table("Cut-offs", report.by_cutoff(quartiles))
@@ -153,7 +156,7 @@ def summarise(results: pd.DataFrame) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--draws", type=int, default=150)
+    parser.add_argument("--draws", type=int, default=120)
     options = parser.parse_args()
     cells = [(name, options.data, n_known) for name in SETS for n_known in (200, 2000)]
     print(summarise(pd.concat(measure(*cell, range(options.draws)) for cell in cells)))

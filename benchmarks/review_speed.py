@@ -94,7 +94,7 @@ if __name__ == "__main__":
     loans = load(options.data)
     one, whole = (min(seconds(partial(job, loans)) for _ in "12") for job in (one_audit, review))
     print(f"One audit {one:.1f} s; the review {whole:.1f} s, {whole / one:.2f} times that")
-    if options.resamples:
-        # The first pass is over the rows themselves, and costs as much as a resample.
-        peer = seconds(partial(bootstrap, loans, options.resamples)) * 101 / (options.resamples + 1)
+    if options.resamples > 1:
+        first, more = (seconds(partial(bootstrap, loans, n)) for n in (1, options.resamples))
+        peer = first + (more - first) * 99 / (options.resamples - 1)
         print(f"MetricFrame {peer:.0f} s, {peer / whole:.0f} times the review")

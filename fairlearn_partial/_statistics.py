@@ -37,6 +37,11 @@ class Terms:
 
 
 @dataclass(frozen=True)
+class Losses(Terms):
+    """Terms that are apt to have a long tail, so that their intervals allow for skew."""
+
+
+@dataclass(frozen=True)
 class Ranking(Terms):
     """The terms of an AUC, which is no mean: `values` are scores that should rank by the label."""
 

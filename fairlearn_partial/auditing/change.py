@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from fairlearn_partial._format import Versioned
 from fairlearn_partial._statistics import Terms
@@ -124,16 +123,9 @@ class Change(Versioned):
         report = self.before.unadjusted()
         new, old = (side._terms("selection_rate") for side in (self.after, report))
         figures, level = {}, report.confidence_level
-        is_exact = report._estimator.known.all() or report.method != "doubly_robust"
         for move, moved in ("gains", new.values > old.values), ("loses", new.values < old.values):
             rates = report._measure(Terms(1.0 * moved, old.counted)).rates
-            # Few known rows have moved, and their error is not in proportion to the share, as
-            # Wilson's interval has it. So the lower end is at most the symmetric one.
-            lows = rates.span[0] - ndtri((1 + level) / 2) * rates.standard_errors
-            for k, group in enumerate(report.groups):
-                share = rates.of(k, level)
-                low = share.low if is_exact else np.clip(lows[k], 0, share.low)
-                figures[move, group] = replace(share, low=float(low))
+            figures |= {(move, group): rates.of(k, level) for k, group in enumerate(report.groups)}
         table, estimator = tabulate(figures, "move", "group"), report._estimator
         sizes = (estimator.weights * report._measurer.rows) @ estimator.proba
         return table.assign(n_rows=(table["value"] * [*sizes, *sizes]).round())

@@ -10,7 +10,7 @@ import pandas as pd
 from fairlearn_partial._inputs import read_numbers
 from fairlearn_partial._labels import MAX_CLASSES, find_positive, is_continuous, read_labels
 from fairlearn_partial._parameters import preview
-from fairlearn_partial._statistics import STATISTICS, Ranking, Terms
+from fairlearn_partial._statistics import STATISTICS, Losses, Ranking, Terms
 from fairlearn_partial._tables import as_frame
 from fairlearn_partial._types import Floats, Ints, Mask
 from fairlearn_partial.auditing.metrics import ERRORS, MEANS, OF_SCORES, RATES, Metrics
@@ -146,7 +146,7 @@ def _read_whole(columns: dict[str, pd.Series], pos_label: Any, metrics: Metrics 
     terms |= {name: Terms(numbers[k], everyone) for k, name in MEANS.items() if k in numbers}
     asked, label = metrics.names if metrics else (), numbers.get("y_true")
     for name in ERRORS.keys() & asked:
-        terms[name] = Terms(abs(numbers["y_true"] - numbers["y_pred"]) ** ERRORS[name], everyone)
+        terms[name] = Losses(abs(numbers["y_true"] - numbers["y_pred"]) ** ERRORS[name], everyone)
     if y is not None:
         label = 1.0 * (y == positive)
         if "y_true" not in numbers and (decisions is None or "mean_outcome" in asked):
@@ -193,8 +193,8 @@ def _of_score(label: Floats, score: Floats, asked: Sequence[str]) -> dict[str, T
                 "pass the chance of the positive class."
             )
         chance = np.where(label, score, 1 - score).clip(np.finfo(float).eps)
-        terms["log_loss"] = Terms(-np.log(chance), everyone)
-        terms["calibration"] = Terms(label - score, everyone)
+        terms["log_loss"] = Losses(-np.log(chance), everyone)
+        terms["calibration"] = Losses(label - score, everyone)
     return terms
 
 
@@ -219,9 +219,8 @@ def _read_own(values: Any, n_rows: int, name: str) -> Terms:
             "of y_true and y_pred that returns one. Its mean is taken in each group."
         )
     column = frame.iloc[:, 0].astype(object)
-    return Terms(
-        read_numbers(column.where(column.notna(), 0), n_rows, where), column.notna().to_numpy()
-    )
+    counted = column.notna().to_numpy()
+    return Losses(read_numbers(column.where(counted, 0), n_rows, where), counted)
 
 
 def _encode(classes: dict[str, pd.Series], pos_label: Any) -> tuple[dict[str, Ints], Any]:

@@ -45,9 +45,11 @@ class AuditRows:
         if n_rows == 0:
             raise ValueError("y_pred has no rows. Pass at least one.")
         for name, data in vars(self).items():
+            if data is None:
+                continue
             is_rows = isinstance(data, list) or len(getattr(data, "shape", ())) > 0
             length = count_rows(data) if is_rows else len(as_frame(data, name))
-            if data is not None and length != n_rows:
+            if length != n_rows:
                 raise ValueError(
                     f"{name} has {length} rows, but y_pred has {n_rows}. Rows match by position, "
                     "so pass one entry for each prediction."

@@ -88,6 +88,9 @@ class GroupEstimates:
         As in `Estimate`.
     influence : Influence or None
         Each row's influence on the rates, if it was asked for and the method has one.
+    variance_slope : ndarray of shape (n_groups,) or None
+        For skewed values, the derivative of each estimate's variance by the true mean. It is the
+        estimate's third cumulant over its variance.
     """
 
     groups: list[Hashable]
@@ -102,6 +105,7 @@ class GroupEstimates:
     ends: Floats | None = None
     method: str = ""
     influence: Influence | None = None
+    variance_slope: Floats | None = None
 
     @classmethod
     def blank(cls, groups: list[Hashable], n_known: Ints, n_unknown: int) -> "GroupEstimates":
@@ -147,11 +151,16 @@ class GroupEstimates:
         return np.sqrt(rate * (1 - rate) / self.n_effective)
 
     def limits(self, tail: float) -> Floats:
-        """Return the limits that leave `tail` on each side: Student's, or Wilson's."""
+        """Return the limits that leave `tail` on each side: Student's, or Wilson's.
+
+        With a `variance_slope`, Student's take the variance at each limit, as Wilson's do.
+        """
         span, side = self.span, np.array([[-1], [1]])
         quantile = -np.where(np.isinf(self.df), ndtri(tail), stdtrit(self.df, tail))
         if self.row_variance is not None:
-            return span + side * quantile * np.sqrt(self.row_variance / self.n_effective)
+            lean = 0 if self.variance_slope is None else ndtri(tail) ** 2 * self.variance_slope / 2
+            variance = self.row_variance / self.n_effective
+            return span + lean + side * np.hypot(quantile * np.sqrt(variance), lean)
         a = quantile**2 / self.n_effective
         margin = np.sqrt(a * span * (1 - span) + a**2 / 4)
         return ((span + a / 2 + side * margin) / (1 + a)).round(15).clip(0, 1)
@@ -209,6 +218,7 @@ class GroupEstimates:
             reasons=[self.reasons[k] for k in at],
             ends=None if self.ends is None else self.ends[:, at],
             influence=None,
+            variance_slope=None if self.variance_slope is None else self.variance_slope[at],
         )
 
     def without(self, groups: Mask, reason: str) -> "GroupEstimates":

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairlearn_partial._clusters import cluster_sums
-from fairlearn_partial._statistics import Ranking, Terms, group_means
+from fairlearn_partial._statistics import Losses, Ranking, Terms, group_means
 from fairlearn_partial._types import Floats, Ints, Mask
 from fairlearn_partial.groups.diagnostics import lacks_positivity
 from fairlearn_partial.groups.sensitive import SensitiveFeatures
@@ -172,7 +172,15 @@ class GroupMeanEstimator:
         if isinstance(terms, Ranking):
             return part._estimate_auc(aipw, terms, rows, blank)
         positions = rows if influence else None
-        return part._estimate_aipw(aipw, values, blank, terms.is_proportion, positions)
+        rates = part._estimate_aipw(aipw, values, blank, terms.is_proportion, positions)
+        return part._with_skew(rates, values) if isinstance(terms, Losses) else rates
+
+    def _with_skew(self, rates: GroupEstimates, values: Floats) -> GroupEstimates:
+        """Add the slope of the variances, by the values' third moment over their second."""
+        deviations = values[:, None] - np.nan_to_num(rates.value)
+        squares = deviations**2 * self.proba
+        slope = self.weights @ (squares * deviations) / (self.weights @ squares + 1e-100)
+        return replace(rates, variance_slope=slope / rates.n_effective)
 
     def _estimate_aipw(
         self,

@@ -51,6 +51,9 @@ def standardise(
     size = rates.n_known + rates.n_unknown * (rates.ends is not None)
     proportions = (rates.value * size + 0.5) / (size + 1) if is_proportion else None
     found = rates.with_covariance(covariance, proportions)
+    if parts[0].variance_slope is not None:  # Third cumulants add up.
+        cumulants = shares**3 @ [part.variance_slope * part.standard_errors**2 for part in parts]
+        return replace(found, variance_slope=cumulants / (covariance.diagonal() + 1e-100))
     if rates.method == "bounds":  # which have a reason, and yet ends
         return replace(found, n_effective=parts[0].n_effective)
     return found

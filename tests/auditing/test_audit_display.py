@@ -89,7 +89,7 @@ def test_bounds_a_missing_estimate_and_a_change_open_with_their_finding(data):
     assert repr(blank).startswith("Selection rate: rows with some label and decision never")
     both = fp.compare_models(None, {1: y_pred, 2: data.X[:, 0] > 0.2}, sensitive_features=groups)
     moved = both.change(2, 1).ratio("selection_rate", "B")
-    assert f"is {moved.value:.3f}, with a 95% interval" in " ".join(repr(both)[:200].split())
+    assert f"interval from {moved.low:.3f} to {moved.high:.3f}." in " ".join(repr(both)[:200].split())
 
 
 def test_the_page_has_a_section_for_each_question_and_keeps_all_names_as_text(data):

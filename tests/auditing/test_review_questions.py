@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fairlearn import metrics as fm
+from scipy import stats
 from scipy.special import expit
 from sklearn import metrics as sm
 
@@ -70,6 +71,17 @@ def test_the_auc_has_delongs_error():
     assert width(found) == pytest.approx(2 * 1.96 * np.sqrt(variance), rel=0.03)
     one_label = audit(y_score=SCORE, sensitive_features=GROUPS.mask((GROUPS == "C") & (Y == 1)))
     assert "one label only" in one_label.rate("roc_auc", "C").reason
+
+
+def test_the_interval_of_a_loss_allows_for_its_long_tail():
+    losses = np.exp(X[:, 1])
+    found, own = audit(metrics={"loss": losses}).rate("loss", "C"), losses[GROUPS == "C"]
+    slope = stats.moment(own, 3) / own.var() / len(own)
+    for distance in found.low - own.mean(), found.high - own.mean():
+        variance_there = stats.sem(own) ** 2 + slope * distance
+        assert distance**2 / variance_there == pytest.approx(1.96**2, rel=0.02)
+    halves = audit(metrics={"loss": losses}, control_features=X[:, 4] > 0).rate("loss", "C")
+    assert halves.high - halves.value > 1.1 * (halves.value - halves.low)
 
 
 def test_metrics_settle_how_columns_are_read():
