@@ -131,7 +131,8 @@ def plot_sensitivity(
         ax.plot(at, threshold, "o" if is_in_view else ">", color=ORANGE, zorder=3)
         side = {"xytext": (4, 7), "ha": "left"} if at < 6 else {"xytext": (0, 7), "ha": "right"}
         text = f"Tipping point, {tipping_point:.3g}"
-        ax.annotate(text, (at, threshold), textcoords="offset points", **side, **NOTE)
+        note = ax.annotate(text, (at, threshold), textcoords="offset points", **side, **NOTE)
+        note.set_bbox({"facecolor": "white", "linewidth": 0, "alpha": 0.8, "pad": 1})
     ax.set_xscale("log")
     ax.set_xticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])
     ax.minorticks_off()

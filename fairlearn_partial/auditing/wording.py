@@ -155,9 +155,9 @@ def basis(report: "AuditReport") -> list[str]:
     """Return the sentences on what the figures rest on."""
     estimator, rows = report._estimator, report._measurer.rows
     known, clusters = estimator.known[rows], estimator.clusters
-    counts = (
-        f"This rests on {len(known):,} rows, of which {known.sum():,} have their group on record."
-    )
+    n_rows, n_known = len(known), int(known.sum())
+    counts = f"This rests on {n_rows:,} rows, of which {n_known:,} have their group on record"
+    counts += f" and {n_rows - n_known:,} do not." if 0 < n_known < n_rows else "."
     if clusters is not None:
         counts += f" They form {len(np.unique(clusters[rows])):,} clusters."
     if (labelled := report._outcomes.labelled) is not None:

@@ -74,8 +74,8 @@ def test_a_report_opens_with_who_fares_worst(report):
     text = " ".join(repr(report).split())
     assert text.startswith("The selection rate is lowest for B")
     assert f"ratio is {ratio.value:.3f}, with a 95% interval from {ratio.low:.3f} to" in text[:200]
-    assert f"1,500 rows, of which {ratio.n_known} have their group on record" in text
-    assert f"{ratio.n_unknown:,}" not in text.partition("Gaps")[0]
+    assert f"{ratio.n_known} have their group on record and {ratio.n_unknown:,} do not" in text
+    assert text.partition("Gaps")[0].count(f"{ratio.n_unknown:,}") == 1
 
 
 def test_bounds_a_missing_estimate_and_a_change_open_with_their_finding(data):
@@ -89,7 +89,9 @@ def test_bounds_a_missing_estimate_and_a_change_open_with_their_finding(data):
     assert repr(blank).startswith("Selection rate: rows with some label and decision never")
     both = fp.compare_models(None, {1: y_pred, 2: data.X[:, 0] > 0.2}, sensitive_features=groups)
     moved = both.change(2, 1).ratio("selection_rate", "B")
-    assert f"interval from {moved.low:.3f} to {moved.high:.3f}." in " ".join(repr(both)[:200].split())
+    assert f"interval from {moved.low:.3f} to {moved.high:.3f}." in " ".join(
+        repr(both)[:200].split()
+    )
 
 
 def test_the_page_has_a_section_for_each_question_and_keeps_all_names_as_text(data):
