@@ -122,7 +122,7 @@ class Change(Versioned):
             raise ValueError("Periods hold different rows, so nobody gains or loses a decision.")
         report = self.before.unadjusted()
         new, old = (side._terms("selection_rate") for side in (self.after, report))
-        figures, level = {}, report.confidence_level
+        figures, level = dict[tuple, Estimate](), report.confidence_level
         for move, moved in ("gains", new.values > old.values), ("loses", new.values < old.values):
             rates = report._measure(Terms(1.0 * moved, old.counted)).rates
             figures |= {(move, group): rates.of(k, level) for k, group in enumerate(report.groups)}

@@ -49,7 +49,9 @@ def change_tables(change: "Change") -> dict[str, pd.DataFrame]:
 def change_notes(change: "Change") -> list[str]:
     """Return why any of those changes is missing, or says little."""
     table = change.table
-    return wording.notes(table[table.index.isin(["gap", "overall"], "figure")].droplevel("figure"))
+    figures, metrics = (table.index.get_level_values(level) for level in ("figure", "metric"))
+    ratios = (figures == "ratio") & (metrics == change.before._headline)
+    return wording.notes(table[ratios | figures.isin(["gap", "overall"])].droplevel("figure"))
 
 
 def overview(report: "AuditReport") -> dict[str, pd.DataFrame]:

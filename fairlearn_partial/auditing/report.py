@@ -529,10 +529,11 @@ class AuditReport(Versioned):
         return [group for k, group in enumerate(self.groups) if k != self._place(reference)]
 
     def _pair(self, first: Hashable, second: Hashable = None) -> tuple[int, int]:
-        second = self.reference_group if second is None else second
-        if self._place(first) == self._place(second):
-            raise ValueError(f"Both groups are {first!r}. Pass two different ones.")
-        return self._place(first), self._place(second)
+        pair = self._place(first), self._place(self.reference_group if second is None else second)
+        if pair[0] == pair[1]:
+            why = ", which is the reference group" * (second is None)
+            raise ValueError(f"Both groups are {first!r}{why}. Pass two different ones.")
+        return pair
 
     def _places(self, groups: Sequence[Hashable] | None) -> list[int]:
         return list(dict.fromkeys(map(self._place, self.groups if groups is None else groups)))

@@ -122,7 +122,7 @@ class Paired:
         ends = np.array([np.minimum(after, before)[0], np.maximum(after, before)[1]])
         values, *slopes = form(ends[:, None, ..., 0], ends[None, ..., 1])
         corners = [slope * moved[:, None, None, ..., k] for k, slope in enumerate(slopes)]
-        low, high = (sum(end(c, axis=(0, 1, 2)) for c in corners) for end in (np.min, np.max))
+        low, high = (np.add(*(end(c, (0, 1, 2)) for c in corners)) for end in (np.min, np.max))
         is_beaten = (sign * values).max(axis=(0, 1)) < (sign * values).min(axis=(0, 1)).max()
         return float(np.min(low[~is_beaten])), float(np.max(high[~is_beaten]))
 

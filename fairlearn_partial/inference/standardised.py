@@ -51,8 +51,8 @@ def standardise(
     size = rates.n_known + rates.n_unknown * (rates.ends is not None)
     proportions = (rates.value * size + 0.5) / (size + 1) if is_proportion else None
     found = rates.with_covariance(covariance, proportions)
-    if parts[0].variance_slope is not None:  # Third cumulants add up.
-        cumulants = shares**3 @ [part.variance_slope * part.standard_errors**2 for part in parts]
+    if slopes := [part.variance_slope for part in parts if part.variance_slope is not None]:
+        cumulants = shares**3 @ (np.array([part.standard_errors for part in parts]) ** 2 * slopes)
         return replace(found, variance_slope=cumulants / (covariance.diagonal() + 1e-100))
     if rates.method == "bounds":  # which have a reason, and yet ends
         return replace(found, n_effective=parts[0].n_effective)

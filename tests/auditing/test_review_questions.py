@@ -304,6 +304,7 @@ def test_an_interval_that_says_little_says_why():
         (lambda: audit(metrics={"f1": sm.f1_score}), "gives no value for each"),
         (lambda: fp.audit(Y, SCORE, sensitive_features=GROUPS, metrics=RATE), "holds fractions"),
         (lambda: audit(reference_group="Z"), "'Z' is not among the groups"),
+        (lambda: audit(reference_group="A").ratio(RATE, "A"), "is the reference group"),
         (lambda: audit(periods=np.arange(1500)), "longer periods"),
         (lambda: audit().by_period, "has no periods"),
         (lambda: audit(periods=PERIODS).change("2024Q1", "2030Q1"), "not among the periods"),
