@@ -80,8 +80,8 @@ def accuracy(options: argparse.Namespace, seed: int) -> Rows:
         new, mean = plain.predict(X.iloc[test]), y[train].mean()
         share = BOUNDS[name] / true_gap(plain.predict(X.iloc[train]), groups[train])
         found = {"plain": (new, None), "shrunk to the mean": (mean + share * (new - mean), None)}
-        for way, given in ways.items():
-            fair = FairRegressor(REGRESSORS[learner], max_gap=BOUNDS[name])
+        for way in options.given or ways:
+            fair, given = FairRegressor(REGRESSORS[learner], max_gap=BOUNDS[name]), ways[way]
             found[way] = fair.fit(X.iloc[train], y[train], **given).predict(X.iloc[test]), fair
         for way, (predictions, fair) in found.items():
             gap = true_gap(predictions, groups[test])
@@ -170,6 +170,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, required=True, help="holds Texas, ACS and LSAC")
     parser.add_argument("--sets", nargs="+")
     parser.add_argument("--learners", nargs="+")
+    parser.add_argument("--given", nargs="+", help="ways of knowing the groups, for accuracy")
     parser.add_argument("--known", nargs="+", type=int, default=[100, 500, 2000, 10_000])
     parser.add_argument("--constraints", default="mean_prediction_parity")
     parser.add_argument("--seeds", type=int, default=5)

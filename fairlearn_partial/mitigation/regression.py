@@ -10,14 +10,15 @@ from typing import Any, Self
 import numpy as np
 
 from fairlearn_partial._types import Floats
+from fairlearn_partial.groups.membership import Membership
 from fairlearn_partial.mitigation.blending import Answer, Part, regress
 from fairlearn_partial.mitigation.directions import Directions, guide_features
 from fairlearn_partial.mitigation.goal import Goal
-from fairlearn_partial.mitigation.learner import RegressionLearner, is_small_and_linear
+from fairlearn_partial.mitigation.learner import Learner, RegressionLearner, is_small_and_linear
 from fairlearn_partial.mitigation.rule import Rule
 from fairlearn_partial.mitigation.search import Solution, damped_step
 from fairlearn_partial.mitigation.steering import Steering
-from fairlearn_partial.mitigation.task import RegressionTask
+from fairlearn_partial.mitigation.task import RegressionTask, Task
 
 _OVERSHOOT = 2.0
 _WORTH_A_FIT = 0.005  # as a share of the plain fit's variance
@@ -65,8 +66,12 @@ class RegressionSolver(Steering):
     learner: RegressionLearner
     task: RegressionTask
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, learner: Learner, task: Task, membership: Membership, *rest: Any) -> None:
+        super().__init__(learner, task, membership, *rest)
+        # A few known rows would be outliers among the targets. Trees learn those by heart, and AIPW
+        # multiplies the error, so a row's own record counts only as far as records are common.
+        known, self._proba = membership.known, membership.proba.copy()
+        self._proba[known] += (1 - known.mean()) * (membership.out_of_fold - self._proba[known])
         plain, target = self.plain.scores[0], self.task.target
         self._level = float(np.average(plain, weights=self.task.weights))  # which blends keep
         self._unit = float(max(plain.std(), 1e-3 * target.std()) or 1)

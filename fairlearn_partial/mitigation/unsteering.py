@@ -64,7 +64,8 @@ class Unsteered:
         for left_out, sample, without in self.jackknife.folds:
             of_sample = condition(without, allowed[sample]) - proba[sample]
             own = self.membership.out_of_fold[position[left_out]] - proba[left_out]
-            own *= solver.directions.own is None  # or else it is already taken off
+            # A row's own group may be taken off already, and hardly enters a regressor's targets.
+            own *= solver.directions.own is None and not isinstance(solver.task, RegressionTask)
             change = np.r_[of_sample * (~known).sum() / n_sampled, own][:, solver.regressed]
             shifts[:, left_out] += solver.directions.influence(
                 np.r_[sample, left_out], change, left_out
