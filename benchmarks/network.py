@@ -1,4 +1,4 @@
-"""SoftFairNetClassifier: its fairness on Adult, four data sets or text, or its speed."""
+"""SoftFairNetClassifier: its fairness on tables or text, its `gap_`, or its speed."""
 
 import argparse
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from protocol import TASKS, split
+from protocol import TASKS, Split, split
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
@@ -62,9 +62,31 @@ def fairness(seed: int) -> dict[str, dict[str, float]]:
     """Score the defaults, and their neighbours."""
     X, X_test, y, y_test, _, sex_test, recorded = adult(seed)
     results = {}
-    for settings in {"fairness_weight": 0}, {}, {"decision_weight": 0}, {"unknown_weight": 0.5}:
+    for settings in {"fairness_weight": 0}, {}, {"decision_weight": 0}:
         model = fp.SoftFairNetClassifier(random_state=seed, **settings).fit(X, y, recorded)
-        results[str(settings)] = measure(model.predict_proba(X_test), y_test, sex_test)
+        scores = measure(model.predict_proba(X_test), y_test, sex_test)
+        results[str(settings)] = scores | judge(model.gap_, scores["decision gap"])
+    return results
+
+
+def judge(found: fp.Estimate, true_gap: float) -> dict[str, float]:
+    """Compare a `gap_` with the gap on test rows."""
+    covers = np.nan if found.reason else found.low <= true_gap <= found.high
+    return {"error": abs(found.value - true_gap), "width": found.high - found.low, "covers": covers}
+
+
+def coverage(seed: int) -> dict[str, dict[str, float]]:
+    """Judge `gap_` from 5,000 simulated rows by 100,000 more."""
+    data, results = fp.datasets.make_grouped(105_000, random_state=seed), {}
+    X, y, groups = data.X, data.y, np.asarray(data.sensitive_features)
+    for notion, share in product(NOTIONS, [0.1, 0.5]):
+        recorded = fp.datasets.hide_groups(groups[:5000], share, random_state=seed + 1000)
+        task = Split(X[:5000], y[:5000], groups[:5000], recorded, X[5000:], y[5000:], groups[5000:])
+        model = fp.SoftFairNetClassifier(
+            constraints=notion, hidden_layer_sizes=32, max_epochs=6, learning_rate=0.01
+        ).fit(task.X, task.y, recorded)
+        scores = task.score(model.predict(task.X_test), notion)
+        results[f"{notion}, {share:.0%} known"] = scores | judge(model.gap_, scores["gap"])
     return results
 
 
@@ -77,11 +99,8 @@ def decisions(seed: int, folder: Path | None) -> dict[str, dict[str, float]]:
             model = fp.SoftFairNetClassifier(
                 constraints=notion, hidden_layer_sizes=(64, 32), random_state=seed, **settings
             ).fit(data.X, data.y, data.recorded)
-            scores, found = data.score(model.predict(data.X_test), notion), model.gap_
-            scores |= {"gap_": found.value, "width": found.high - found.low}
-            scores["error"] = abs(found.value - scores["gap"])
-            scores["covers"] = np.nan if found.reason else found.low <= scores["gap"] <= found.high
-            results[f"{name} {notion} {settings}"] = scores
+            scores = data.score(model.predict(data.X_test), notion)
+            results[f"{name} {notion} {settings}"] = scores | judge(model.gap_, scores["gap"])
     return results
 
 
@@ -204,7 +223,7 @@ def per_epoch(loop: Callable[[int], None]) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["fairness", "decisions", "text", "speed"])
+    parser.add_argument("what", choices=["fairness", "coverage", "decisions", "text", "speed"])
     parser.add_argument("--data", type=Path, help="the folder of data sets other than Adult")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--jobs", type=int, default=1, help="how many seeds run at a time")
@@ -220,6 +239,7 @@ if __name__ == "__main__":
     else:
         job = {
             "fairness": fairness,
+            "coverage": coverage,
             "decisions": partial(decisions, folder=arguments.data),
             "text": partial(text, encoder=arguments.encoder, n_rows=arguments.rows),
         }[arguments.what]

@@ -54,7 +54,9 @@ class Groups(WithGroups, fp.GroupProbaEstimator):
 SPECIAL = {
     fp.GroupProbaEstimator: Groups(cv=2),
     fp.FairClassifier: Fair(LogisticRegression(), max_gap=0.2),
-    fp.CertaintyFilter: Filter(LogisticRegression(), threshold=1),
+    fp.CertaintyFilter: Filter(
+        LogisticRegression(), threshold=1, group_model=fp.BaggedGroupClassifier(n_estimators=2)
+    ),
 }
 
 

@@ -96,7 +96,7 @@ def chi_square_weights(losses: Floats, radius: float) -> Floats:
         return level + np.sqrt((1 + 2 * radius) * (excess @ excess) / len(losses))
 
     # On a scale of its own, the level is found as precisely when all losses are nearly equal.
-    losses = (losses - losses.mean()) / max(losses.std(), 1e-12)
+    losses = (losses - losses.mean()) / max(float(losses.std()), 1e-12)
     lowest = min(losses.min(), -1 / np.sqrt(2 * radius))
     level = minimize_scalar(dual, bounds=(lowest, losses.max()), options={"xatol": 1e-4}).x
     return np.maximum(losses - level, 1e-12)

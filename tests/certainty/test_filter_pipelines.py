@@ -35,7 +35,7 @@ def reduction(moment=None):
 
 
 def quick(moment=None):
-    learner = LogisticRegression(solver="liblinear")
+    learner = LogisticRegression(solver="newton-cholesky")
     return GridSearch(learner, moment or DemographicParity(), grid_size=4)
 
 

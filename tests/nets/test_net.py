@@ -33,7 +33,7 @@ def score_gap(scores, groups):
 def large():
     data = fp.datasets.make_grouped(16000, n_groups=3, random_state=1)
     data.recorded = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
-    plain = net(fairness_weight=0, max_epochs=12).fit(data.X[:8000], data.y[:8000])
+    plain = net(fairness_weight=0, learning_rate=0.01).fit(data.X[:8000], data.y[:8000])
     data.plain_gap = score_gap(plain.predict_proba(data.X[8000:]), data.sensitive_features[8000:])
     return data
 
@@ -44,7 +44,7 @@ def large():
         ({}, "recorded"),
         ({"uncertainty": None}, "sensitive_features"),
         ({"uncertainty": "bayesian", "unknown_weight": 0.5}, "recorded"),
-        ({"group_model": fp.BaggedGroupNetClassifier(n_estimators=4)}, "recorded"),
+        ({"group_model": fp.BaggedGroupNetClassifier(n_estimators=4, max_epochs=4)}, "recorded"),
         ({"unknown_weight": 0.5}, "group_proba"),
         (
             {"unknown_weight": 0.5, "balanced_batches": True, "fitted_prior": True, "momentum": 1},
@@ -54,7 +54,7 @@ def large():
 )
 def test_the_true_gap_closes_on_new_rows(large, settings, given):
     keyword = "group_proba" if given == "group_proba" else "sensitive_features"
-    model = net(constraints="demographic_parity", max_epochs=12, **settings)
+    model = net(constraints="demographic_parity", max_epochs=4, learning_rate=0.01, **settings)
     model.fit(large.X[:8000], large.y[:8000], **{keyword: large[given][:8000]})
     gap = score_gap(model.predict_proba(large.X[8000:]), large.sensitive_features[8000:])
     assert gap < 0.35 * large.plain_gap
@@ -65,7 +65,7 @@ def test_probabilities_from_outside_x_close_the_gap_that_they_understate():
     in_b = data.sensitive_features == "B"
     hint = in_b ^ (np.random.default_rng(0).random(len(in_b)) < 0.27)
     proba = pd.Series(in_b).groupby(hint).transform("mean").to_numpy()
-    model = net(constraints="demographic_parity", max_epochs=15, learning_rate=0.01)
+    model = net(constraints="demographic_parity", max_epochs=6, learning_rate=0.02)
     assert score_gap(model.fit(data.X, data.y, group_proba=proba).predict(data.X), in_b) < 0.08
     with pytest.raises(ValueError, match="does not vary"):
         model.fit(data.X, data.y, group_proba=np.full(len(in_b), 0.4))
@@ -78,7 +78,7 @@ def test_equal_scores_do_not_hide_a_gap_in_decisions():
     y = rng.random(4000) < np.where(group, np.where(flag, 0.98, 0.4), 0.574)
     X, gaps = 1.0 * np.c_[group, flag * group, rng.normal(size=4000)], []
     for settings in {"decision_weight": 0}, {}:
-        model = net(constraints="demographic_parity", max_epochs=15, learning_rate=0.01, **settings)
+        model = net(constraints="demographic_parity", max_epochs=8, learning_rate=0.02, **settings)
         gaps.append(score_gap(model.fit(X, y, group).predict(X), group))
     assert gaps[1] < 0.5 * gaps[0]
 
@@ -89,7 +89,7 @@ def test_the_positive_class_is_named_where_it_matters(large):
         return [score_gap(scores[y == c], large.sensitive_features[y == c]) for c in model.classes_]
 
     y = np.array(["denied", "approved"])[large.y]
-    model = net(constraints="true_positive_rate_parity", max_epochs=6, learning_rate=0.02)
+    model = net(constraints="true_positive_rate_parity", learning_rate=0.02)
     with pytest.raises(ValueError, match="Pass pos_label"):
         gaps(model)
     approved, denied = (gaps(model.set_params(pos_label=c)) for c in ("approved", "denied"))
@@ -114,7 +114,7 @@ def test_the_gap_closes_for_every_class(large):
     y = np.array(["low", "mid", "top"])[large.y + (large.X[:, 0] > 0)]
     gaps = [
         score_gap(
-            net(constraints="demographic_parity", fairness_weight=weight, max_epochs=12)
+            net(constraints="demographic_parity", fairness_weight=weight, learning_rate=0.01)
             .fit(large.X, y, large.recorded)
             .predict_proba(large.X),
             large.sensitive_features,
@@ -129,7 +129,7 @@ def test_every_notion_lowers_its_own_gap(data, name):
     onehot = torch.tensor(pd.get_dummies(data.sensitive_features).to_numpy(float))
     gaps = []
     for weight in 0, 2:
-        model = net(constraints=name, fairness_weight=weight, max_epochs=15, patience=None)
+        model = net(constraints=name, fairness_weight=weight, max_epochs=8, learning_rate=0.01)
         proba = model.fit(data.X, data.y, data.sensitive_features).predict_proba(data.X)
         gaps.append(
             fp.SoftFairLoss(name).gap(torch.tensor(proba).log(), torch.tensor(data.y), onehot)
@@ -139,7 +139,7 @@ def test_every_notion_lowers_its_own_gap(data, name):
 
 def test_every_form_of_a_table_gives_the_same_model(data):
     def proba(X, y=data.y):
-        return net().fit(X, y, group_proba=data.group_proba).predict_proba(X)
+        return net(max_epochs=1).fit(X, y, group_proba=data.group_proba).predict_proba(X)
 
     frame = pd.DataFrame(data.X, index=np.zeros(len(data.y))).add_prefix("x")
     forms = frame, pl.from_pandas(frame), sparse.coo_array(data.X), torch.tensor(data.X)
@@ -153,14 +153,14 @@ def test_every_form_of_a_table_gives_the_same_model(data):
 def test_raw_frames_and_wide_sparse_data_are_learnt():
     adult = fp.datasets.load_adult()
     X, y, sex = adult.X[:4000], adult.y[:4000], adult.sensitive_features[:4000]
-    assert net(max_epochs=10).fit(X, y, sex).score(X, y) > 0.8
+    assert net(learning_rate=0.01).fit(X, y, sex).score(X, y) > 0.8
     wide = sparse.csr_array((np.ones(4000), (np.arange(4000), 9999 * y)), shape=(4000, 10_000))
-    assert net(max_epochs=10).fit(wide, y, sex).score(wide, y) == 1
+    assert net(learning_rate=0.01).fit(wide, y, sex).score(wide, y) == 1
 
 
 def test_sample_weight_moves_the_scores_and_zero_hides_a_row(data):
     def fit(y, weights):
-        model = net(fairness_weight=0, max_epochs=10).fit(data.X, y, sample_weight=weights)
+        model = net(fairness_weight=0, learning_rate=0.01).fit(data.X, y, sample_weight=weights)
         return model.predict_proba(data.X)[:, 1]
 
     assert fit(data.y, 1 + 9 * data.y).mean() > fit(data.y, None).mean() + 0.2
@@ -171,7 +171,9 @@ def test_sample_weight_moves_the_scores_and_zero_hides_a_row(data):
 def test_a_fit_is_seeded_and_leaves_torchs_generator_alone(data):
     before = torch.get_rng_state()
     first, again, other = (
-        net(random_state=seed).fit(data.X, data.y, data.recorded).predict_proba(data.X)
+        net(random_state=seed, max_epochs=2)
+        .fit(data.X, data.y, data.recorded)
+        .predict_proba(data.X)
         for seed in (0, 0, 1)
     )
     np.testing.assert_array_equal(first, again)
@@ -184,7 +186,7 @@ def test_grid_search_over_a_pipeline(data, routing):
     step = "softfairnetclassifier__"
     grid = {step + "fairness_weight": [0, 5]}
     with config_context(enable_metadata_routing=routing):
-        search = GridSearchCV(make_pipeline(StandardScaler(), net(max_epochs=8)), grid, cv=2)
+        search = GridSearchCV(make_pipeline(StandardScaler(), net(learning_rate=0.01)), grid, cv=2)
         keyword = "group_proba" if routing else step + "group_proba"
         search.fit(data.X, data.y, **{keyword: data.group_proba})
     free, fair = search.cv_results_["mean_test_score"]
@@ -192,7 +194,7 @@ def test_grid_search_over_a_pipeline(data, routing):
 
 
 def test_it_is_a_learner_for_exponentiated_gradient(data):
-    learner = net(fairness_weight=0, max_epochs=5, learning_rate=0.02)
+    learner = net(fairness_weight=0, batch_size=500, max_epochs=4, learning_rate=0.05)
     mitigator = ExponentiatedGradient(learner, fp.SoftDemographicParity(), max_iter=8)
     mitigator.fit(data.X, data.y, sensitive_features=data.sensitive_features)
     assert score_gap(mitigator.predict(data.X, random_state=0), data.sensitive_features) < 0.06
@@ -273,7 +275,7 @@ def test_a_fit_without_groups_warns(data):
 
 
 def test_a_saved_model_holds_no_rows(large):
-    model = net(batch_size=2000).fit(large.X, large.y, large.recorded)
+    model = net(batch_size=2000, max_epochs=1).fit(large.X, large.y, large.recorded)
     saved = pickle.dumps(model)
     assert len(saved) < len(large.y)
     np.testing.assert_array_equal(pickle.loads(saved).predict(large.X), model.predict(large.X))
@@ -285,7 +287,7 @@ import sys
 import fairlearn_partial as fp
 fp.baselines.CGLClassifier()
 assert not {"torch", "matplotlib"} & set(sys.modules)
-sys.modules["skorch"] = None
+sys.modules["torch"] = None
 fp.SoftFairNetClassifier
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -111,17 +111,24 @@ def test_group_networks_learn_disagree_and_hold_out_known_rows(data):
     assert (held_out.argmax(axis=1) == groups).mean() < 0.6
 
 
-WORKER = """
-import os, pickle, sys
-import numpy as np
+# The ranks are forked from one new interpreter, so that torch is imported once.
+WORKERS = """
+import multiprocessing, os, pickle, sys
 import fairlearn_partial as fp
 from test_net_modules import Lazy, images
 X, y, group = images(301)
 dataset = Lazy(X, y)
 model = fp.SoftFairNetClassifier(hidden_layer_sizes=8, max_epochs=3, device="accelerate")
-model.fit(dataset, y, group)
-with open(os.path.join(sys.argv[1], os.environ["RANK"]), "wb") as file:
-    pickle.dump((model, dataset.n_read), file)
+import accelerate, torch._dynamo
+
+def train(rank):
+    os.environ.update(RANK=rank, LOCAL_RANK=rank)
+    model.fit(dataset, y, group)
+    with open(os.path.join(sys.argv[1], rank), "wb") as file:
+        pickle.dump((model, dataset.n_read), file)
+
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    pool.map_async(train, "01", chunksize=1).get(timeout=200)
 """
 
 
@@ -132,18 +139,7 @@ def test_two_processes_share_the_rows_and_train_the_single_process_model(tmp_pat
     shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2"}
     shared |= {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
     shared["PYTHONPATH"] = os.pathsep.join(sys.path)
-    workers = [
-        subprocess.Popen(
-            [sys.executable, "-c", WORKER, tmp_path],
-            env=os.environ | shared | {"RANK": rank, "LOCAL_RANK": rank},
-        )
-        for rank in "01"
-    ]
-    try:
-        assert [worker.wait(timeout=200) for worker in workers] == [0, 0]
-    finally:
-        for worker in workers:
-            worker.kill()
+    subprocess.run([sys.executable, "-c", WORKERS, tmp_path], env=os.environ | shared, check=True)
 
     X, y, group = images(301)
     dataset = Lazy(X, y)

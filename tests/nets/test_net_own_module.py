@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import sys
 from contextlib import contextmanager
 
 import numpy as np
@@ -138,6 +139,17 @@ class Noise(Dataset):
         return torch.tensor([torch.rand(()), os.getpid()], dtype=torch.float64)
 
 
+@pytest.fixture
+def forked_workers():
+    """Spare each worker the seconds that importing torch takes."""
+    before = multiprocessing.get_start_method(allow_none=True)
+    if sys.platform == "linux":
+        multiprocessing.set_start_method("fork", force=True)
+    yield
+    multiprocessing.set_start_method(before, force=True)
+
+
+@pytest.mark.usefixtures("forked_workers")
 @pytest.mark.filterwarnings("ignore:.*(fork|worker processes)")
 @pytest.mark.parametrize("n_jobs", [None, 1])
 def test_augmentations_are_new_in_each_epoch_and_follow_the_seed(n_jobs):
