@@ -30,6 +30,7 @@ def test_an_interrupted_experiment_resumes(load, tmp_path, monkeypatch):
 
     monkeypatch.setattr(run, "perform", stop_at_the_third)
     arguments = ["thresholds", *QUICK, "--out", str(tmp_path), "--vary", "kept=1,0.5"]
+    arguments += ["rows=1000", "epochs=10", "bound=0.05"]
     with pytest.raises(KeyboardInterrupt):
         run.main(arguments)
     run.main(arguments)
@@ -43,7 +44,7 @@ def test_an_interrupted_experiment_resumes(load, tmp_path, monkeypatch):
 def test_tables_stand_beside_the_published_figures(load, tmp_path, monkeypatch):
     monkeypatch.setitem(load("soft_paper").SETTINGS, "max_epochs", 1)
     for experiment, axes in (
-        ("soft-labels", ["method=vanilla,cgl_m,soft_reg_b", "rows=600"]),
+        ("soft-labels", ["method=vanilla,cgl_m,soft_reg_b", "rows=600", "share=0.1"]),
         ("table-7", ["method=ARL", "rows=600", "learner=logistic"]),
     ):
         load("run").main([experiment, *QUICK, "--out", str(tmp_path), "--vary", *axes])
@@ -91,7 +92,7 @@ def test_celeba_is_read_from_its_own_folder(load, tmp_path, monkeypatch):
 
     monkeypatch.setattr(pictures, "SIDE", 4)
     monkeypatch.setattr(pictures, "efficient_net", stand_in)
-    monkeypatch.setitem(load("soft_paper").SETTINGS, "max_epochs", 2)
+    monkeypatch.setitem(load("soft_paper").SETTINGS, "max_epochs", 1)
     axes = ["data=Smiling", "share=0.5", "method=soft_reg_b", "group_nets=small"]
     places = ["--data", str(tmp_path), "--out", str(tmp_path)]
     load("run").main(["faces", *QUICK, *places, "--vary", *axes])

@@ -156,7 +156,7 @@ class SoftFairNetClassifier(NetClassifier):
     >>> import fairlearn_partial as fp
     >>> data = fp.datasets.make_grouped(2000, random_state=0)
     >>> groups = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
-    >>> net = fp.SoftFairNetClassifier(constraints="demographic_parity", hidden_layer_sizes=[32])
+    >>> net = fp.SoftFairNetClassifier(constraints="demographic_parity", max_epochs=4)
     >>> scores = net.fit(data.X, data.y, sensitive_features=groups).predict_proba(data.X)[:, 1]
     >>> in_a = data.sensitive_features == "A"
     >>> print(abs(scores[in_a].mean() - scores[~in_a].mean()) < 0.05)

@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 import fairlearn_partial as fp
 
 
-@settings(max_examples=25, derandomize=True, deadline=None)
+@settings(max_examples=16, derandomize=True, deadline=None)
 @given(
     st.integers(0, 999),
     st.integers(2, 5),

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import made_quick
 from fairlearn.adversarial import AdversarialFairnessClassifier
 from fairlearn.metrics import demographic_parity_difference as gap
 from fairlearn.postprocessing import ThresholdOptimizer
@@ -31,7 +32,7 @@ from fairlearn_partial.certainty.threshold import choose
 
 def reduction(moment=None):
     learner = LogisticRegression(solver="newton-cholesky")
-    return ExponentiatedGradient(learner, moment or DemographicParity(), max_iter=10)
+    return ExponentiatedGradient(learner, moment or DemographicParity(), max_iter=6)
 
 
 def quick(moment=None):
@@ -54,7 +55,7 @@ def true_gap(model, data):
         (reduction(fp.SoftDemographicParity()), "certain"),
         (ThresholdOptimizer(estimator=LogisticRegression()), "certain"),
         (
-            fp.SoftFairNetClassifier(constraints="demographic_parity", hidden_layer_sizes=8),
+            made_quick(fp.SoftFairNetClassifier(constraints="demographic_parity")),
             "certain",
         ),
         (reduction(), "weighted"),

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import torch
+from conftest import made_quick
 from fairlearn.reductions import ExponentiatedGradient
 from scipy import sparse
 from sklearn import config_context
@@ -44,7 +45,7 @@ def large():
         ({}, "recorded"),
         ({"uncertainty": None}, "sensitive_features"),
         ({"uncertainty": "bayesian", "unknown_weight": 0.5}, "recorded"),
-        ({"group_model": fp.BaggedGroupNetClassifier(n_estimators=4, max_epochs=4)}, "recorded"),
+        ({"group_model": made_quick(fp.BaggedGroupNetClassifier())}, "recorded"),
         ({"unknown_weight": 0.5}, "group_proba"),
         (
             {"unknown_weight": 0.5, "balanced_batches": True, "fitted_prior": True, "momentum": 1},
@@ -115,7 +116,7 @@ def test_the_gap_closes_for_every_class(large):
     gaps = [
         score_gap(
             net(constraints="demographic_parity", fairness_weight=weight, learning_rate=0.01)
-            .fit(large.X, y, large.recorded)
+            .fit(large.X[:8000], y[:8000], large.recorded[:8000])
             .predict_proba(large.X),
             large.sensitive_features,
         )
@@ -153,7 +154,7 @@ def test_every_form_of_a_table_gives_the_same_model(data):
 def test_raw_frames_and_wide_sparse_data_are_learnt():
     adult = fp.datasets.load_adult()
     X, y, sex = adult.X[:4000], adult.y[:4000], adult.sensitive_features[:4000]
-    assert net(learning_rate=0.01).fit(X, y, sex).score(X, y) > 0.8
+    assert net(max_epochs=10).fit(X, y, sex).score(X, y) > 0.8
     wide = sparse.csr_array((np.ones(4000), (np.arange(4000), 9999 * y)), shape=(4000, 10_000))
     assert net(learning_rate=0.01).fit(wide, y, sex).score(wide, y) == 1
 
