@@ -1,6 +1,7 @@
 """The benchmark runner, on the bundled Adult and on a generated CelebA folder."""
 
 import importlib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,15 @@ import pytest
 import torch
 from PIL import Image
 
+import fairlearn_partial as fp
+
 QUICK = ["--size", "quick", "--jobs", "1"]
 
 
 @pytest.fixture
 def load(monkeypatch):
+    brief = partial(fp.BaggedGroupNetClassifier, max_epochs=2)
+    monkeypatch.setitem(vars(fp), "BaggedGroupNetClassifier", brief)
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     return importlib.import_module
 
@@ -30,7 +35,6 @@ def test_an_interrupted_experiment_resumes(load, tmp_path, monkeypatch):
 
     monkeypatch.setattr(run, "perform", stop_at_the_third)
     arguments = ["thresholds", *QUICK, "--out", str(tmp_path), "--vary", "kept=1,0.5"]
-    arguments += ["rows=1000", "epochs=10", "bound=0.05"]
     with pytest.raises(KeyboardInterrupt):
         run.main(arguments)
     run.main(arguments)

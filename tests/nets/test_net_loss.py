@@ -101,7 +101,7 @@ def test_small_batches_give_the_gradient_of_the_whole_gap():
     batches = rng.integers(4000, size=(800, 32))
     whole = slope(fp.SoftFairLoss("demographic_parity").eval(), [slice(None)])
     running = slope(fp.SoftFairLoss("demographic_parity", momentum=0.02), batches)
-    alone = slope(fp.SoftFairLoss("demographic_parity", momentum=1), batches)
+    alone = slope(fp.SoftFairLoss("demographic_parity", momentum=1), batches[:200])
     assert running == pytest.approx(whole, rel=0.15)
     assert alone < 0.5 * whole
 

@@ -48,7 +48,7 @@ def test_images_get_a_group_network_and_a_smaller_gap():
     gaps = []
     for weight in 0, 1:
         model = fp.SoftFairNetClassifier(
-            module=conv, fairness_weight=weight, max_epochs=6, learning_rate=0.02
+            module=conv, fairness_weight=weight, max_epochs=10, learning_rate=0.01
         ).fit(X, y, recorded)
         scores = model.predict_proba(X)[:, 1]
         cells = [[scores[(y == c) & (group == g)].mean() for g in (0, 1)] for c in (0, 1)]
