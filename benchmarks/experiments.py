@@ -54,7 +54,11 @@ class Experiment:
         for seed, part in product(range(first, first + (n_seeds or default_seeds)), self.parts):
             axes = self.axes | changed | part
             for name in axes.keys() & varied.keys():
-                axes[name] = [v for v in varied[name] if name not in part or v in part[name]]
+                # A value that some part names is for that part. Any other is for the rest.
+                named = [v for other in self.parts for v in other.get(name, [])]
+                axes[name] = [
+                    v for v in varied[name] if v in axes[name] or not (name in part or v in named)
+                ]
             runs += [dict(zip(axes, v, strict=True), seed=seed) for v in product(*axes.values())]
         return runs
 

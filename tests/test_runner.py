@@ -58,6 +58,13 @@ def test_tables_stand_beside_the_published_figures(load, tmp_path, monkeypatch):
     assert (odds["summed odds"] < 2 * odds["equalized_odds"]).all()
 
 
+def test_a_varied_value_stays_with_the_methods_that_it_is_for(load):
+    axes = {"share": [0.02, 1], "method": ["reg_gap", "pseudo"]}
+    runs = load("experiments").EXPERIMENTS["soft-labels"].runs("docs", axes, 1, 0)
+    found = [(run["share"], run["method"]) for run in runs]
+    assert found == [(0.02, "reg_gap"), (0.02, "pseudo"), (1, "reg_gap")]
+
+
 def test_missing_data_is_named_before_anything_runs(load, tmp_path, capsys):
     with pytest.raises(SystemExit):
         load("run").main(["trade-offs", "--out", str(tmp_path)])
