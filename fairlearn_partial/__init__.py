@@ -33,6 +33,7 @@ from fairlearn_partial.groups.estimator import GroupProbaEstimator
 from fairlearn_partial.mitigation import (
     CertificationError,
     FairClassifier,
+    FairRegressor,
     Frontier,
     fairness_frontier,
 )
@@ -52,6 +53,7 @@ __all__ = [
     "Change",
     "Estimate",
     "FairClassifier",
+    "FairRegressor",
     "Frontier",
     "GroupProbaEstimator",
     "ModelComparison",

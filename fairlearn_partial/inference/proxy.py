@@ -8,8 +8,6 @@ Every trainer follows one rule: where `Membership.is_attenuated`, the bound is p
 estimate. `FairClassifier` takes its shares, and the others divide by its factor.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fairlearn_partial._types import Floats, Ints, Mask
@@ -76,7 +74,7 @@ def is_informative(proba: Floats) -> Mask:
     return len(proba) * proba.var(axis=0) >= share * (1 - share)
 
 
-def overall_attenuation(membership: Membership, weights: Floats, *_: Any) -> float:
+def overall_attenuation(membership: Membership, weights: Floats) -> float:
     """Return about what share of a true gap shows in weighted rates, as one number."""
     factor = _overall_factor(membership.proba, weights) if membership.is_attenuated else 1.0
     if factor <= _LEAST_FACTOR:

@@ -27,7 +27,7 @@ from fairlearn_partial.mitigation.steering import Steering
 from fairlearn_partial.mitigation.task import Task
 from fairlearn_partial.mitigation.tiers import TieredBlender, Tiers, all_cuts, cutoffs_at
 
-# The plain fit can dilute an overshot guide back to itself only if that is linear in its scores.
+# The plain fit can dilute an overshot guide back to itself only if guide and learner are linear.
 _OVERSHOOT, _CURVED_OVERSHOOT = 2.0, 1.25
 _WORTH_A_CURVE = 0.004
 _FEW_SCORES = 20
@@ -117,7 +117,8 @@ class Solver(Steering):
         log_odds, at_cut = (self._slope * v + self._intercepts[0] for v in (scores[0], cut))
         directions = self._find_directions(guide_features(scorer.model, self.task.X))
         guide, cost = blender.guide(scores, directions.scores, cut)
-        overshoot, least = _OVERSHOOT, plain.solution.means[0]
+        least = plain.solution.means[0]
+        overshoot = _OVERSHOOT if is_linear(scorer.model) else _CURVED_OVERSHOOT
         if cost - least > 4 * _WORTH_A_CURVE:
             # The best rule of all cuts the risk itself, less a price on each group's probability.
             # That is harder for a learner to follow than a line in the log odds, so it has to pay.
