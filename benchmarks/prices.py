@@ -20,7 +20,6 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score, roc_auc_score
 
 import fairlearn_partial as fp
-from fairlearn_partial.mitigation import FairRegressor
 from fairlearn_partial.names.tables import census_table
 
 N_TRAINING, N_TEST, SHARE_KNOWN = 30_000, 70_000, 0.02
@@ -81,7 +80,7 @@ def accuracy(options: argparse.Namespace, seed: int) -> Rows:
         share = BOUNDS[name] / true_gap(plain.predict(X.iloc[train]), groups[train])
         found = {"plain": (new, None), "shrunk to the mean": (mean + share * (new - mean), None)}
         for way in options.given or ways:
-            fair, given = FairRegressor(REGRESSORS[learner], max_gap=BOUNDS[name]), ways[way]
+            fair, given = fp.FairRegressor(REGRESSORS[learner], max_gap=BOUNDS[name]), ways[way]
             found[way] = fair.fit(X.iloc[train], y[train], **given).predict(X.iloc[test]), fair
         for way, (predictions, fair) in found.items():
             gap = true_gap(predictions, groups[test])
@@ -101,7 +100,7 @@ def coverage(options: argparse.Namespace, seed: int) -> Rows:
         order = np.random.default_rng([seed, n_known]).permutation(len(y))
         train, new = np.split(order[:70_000], [10_000])
         recorded = pd.Series(groups[train]).where(np.arange(len(train)) < n_known)
-        fair = FairRegressor(REGRESSORS[learner], options.constraints, max_gap=BOUNDS[name])
+        fair = fp.FairRegressor(REGRESSORS[learner], options.constraints, max_gap=BOUNDS[name])
         values = fair.fit(X.iloc[train], y[train], sensitive_features=recorded).predict(X.iloc[new])
         if options.constraints == "mean_residual_parity":
             values = y[new] - values
@@ -124,7 +123,7 @@ def speed(options: argparse.Namespace, seed: int) -> Rows:
         errors = pd.Series((y - plain.fit(X, y).predict(X)) ** 2)
         bound = (errors.mean() + errors.groupby(groups).mean().max()) / 2
         loss = BoundedGroupLoss(SquareLoss(y.min(), y.max()), upper_bound=bound)
-        fair = FairRegressor(plain, max_gap=BOUNDS[name])
+        fair = fp.FairRegressor(plain, max_gap=BOUNDS[name])
         peer, row = ExponentiatedGradient(plain, loss), {"data": name, "learner": learner}
         fits = {"plain": plain.fit} | {
             way: partial(model.fit, sensitive_features=groups)

@@ -40,7 +40,7 @@ def design_effects(residuals: Floats, clusters: Ints) -> Floats:
 
 def effective_size(values: Floats, clusters: Ints) -> float:
     """Return the number of independent rows that would say as much of the mean of `values`."""
-    return len(clusters) / design_effects(values - values.mean(axis=0), clusters).mean()
+    return float(len(clusters) / design_effects(values - values.mean(axis=0), clusters).mean())
 
 
 def effective_weights(weights: Floats, values: Floats, clusters: Ints) -> Floats:

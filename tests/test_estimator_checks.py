@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from conftest import made_quick
 from sklearn.base import BaseEstimator, clone
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fairlearn_partial as fp
@@ -16,7 +16,7 @@ EXEMPT = {
         "check_supervised_y_2d": "A table of groups is a regular input, so it needs no warning."
     },
     fp.CertaintyFilter: {"check_estimators_nan_inf": "transform judges rows with gaps too."},
-    Net | fp.FairClassifier | fp.GroupProbaEstimator: dict.fromkeys(
+    Net | fp.FairClassifier | fp.FairRegressor | fp.GroupProbaEstimator: dict.fromkeys(
         [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
         "Repeating a row changes the batches or folds, and the scale of the features.",
     ),
@@ -40,6 +40,10 @@ class Fair(WithGroups, fp.FairClassifier):
     pass
 
 
+class FairMeans(WithGroups, fp.FairRegressor):
+    pass
+
+
 class Penalised(WithGroups, fp.SoftFairNetClassifier):
     pass
 
@@ -54,6 +58,7 @@ class Groups(WithGroups, fp.GroupProbaEstimator):
 SPECIAL = {
     fp.GroupProbaEstimator: Groups(cv=2),
     fp.FairClassifier: Fair(LogisticRegression(), max_gap=0.2),
+    fp.FairRegressor: FairMeans(Ridge(alpha=0.01), max_gap=0.1),
     fp.CertaintyFilter: Filter(
         LogisticRegression(), threshold=1, group_model=fp.BaggedGroupClassifier(n_estimators=2)
     ),

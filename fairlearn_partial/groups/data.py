@@ -79,7 +79,7 @@ class GroupData:
         if self.external is None:
             return False
         known = self.annotated & self.external.given
-        is_enough = (self.count(known) >= MIN_KNOWN).sum() >= 2
+        is_enough = bool((self.count(known) >= MIN_KNOWN).sum() >= 2)
         return is_enough and not self.external.is_in_sample(
             known, self.recorded.group, self.clusters
         )
@@ -88,7 +88,7 @@ class GroupData:
     def learns_from_external(self) -> bool:
         """Whether a model of the groups must learn from probabilities, for want of known rows."""
         has_known = len(self.is_enough) > 1 and self.is_enough.all()
-        return not has_known and self.external is not None and self.external.given.sum() > 1
+        return not has_known and self.external is not None and int(self.external.given.sum()) > 1
 
     @property
     def names_own_groups(self) -> bool:

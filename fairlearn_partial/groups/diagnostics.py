@@ -54,7 +54,7 @@ def check_known(data: GroupData, least: int) -> None:
             f"sensitive_features has known rows for one group only, {recorded.names[0]!r}, and no "
             f"model can learn from one class. {remedy}"
         )
-    found = dict(zip(recorded.names, counts.tolist(), strict=True))
+    found: dict[Any, int] = dict(zip(recorded.names, counts.tolist(), strict=True))
     for levels, cell in zip(recorded.levels, recorded.intersections.T, strict=True):
         found |= {level: 0 for code, level in enumerate(levels) if code not in cell}
     if scarce := [{name: n} for name, n in found.items() if n < least]:

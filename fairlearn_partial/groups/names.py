@@ -86,7 +86,7 @@ def read_names(
         i for i, value in enumerate(values) if value == value and match_key(value) not in blank
     ]
     counts = np.bincount(codes + 1)[1:]
-    name_of = _choose_spellings({values[i]: counts[i] for i in shown}, merge=not as_given)
+    name_of = _choose_spellings({values[i]: int(counts[i]) for i in shown}, merge=not as_given)
     names = sorted(set(name_of.values()), key=lambda n: (0, n) if _is_number(n) else (1, str(n)))
     if are_groups and not as_given:
         _check_discrete(names, where)

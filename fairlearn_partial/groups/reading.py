@@ -66,7 +66,8 @@ def read_group_table(
     """
     n_rows = count_rows(X)
     if y is not None and labelled is not None and not labelled.all():
-        y = read_labels(y, labelled.sum()).set_axis(np.flatnonzero(labelled)).reindex(range(n_rows))
+        rows = np.flatnonzero(labelled)
+        y = read_labels(y, len(rows)).set_axis(rows).reindex(range(n_rows))
     elif y is not None:
         y = read_labels(y, n_rows)
     if isinstance(model.estimator, FrozenEstimator):

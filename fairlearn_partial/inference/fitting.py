@@ -57,7 +57,7 @@ def fit_mean_estimator(
         membership = estimate_membership_to_audit(model, table, infer=infer)
 
     allowed, out_of_fold = data.recorded.allowed(), membership.proba
-    propensity = np.full(len(allowed), data.known.mean())
+    propensity: Floats = np.full(len(allowed), data.known.mean())
     evidence, p_value = membership.evidence, None
     if is_partial:
         if infer or known_proba is not None:

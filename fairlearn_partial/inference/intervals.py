@@ -180,7 +180,8 @@ class GroupEstimates:
         first, down, second, up = self._margins(tail)
         a, c = second**2 - up**2, np.maximum(first**2 - down**2, 0)
         b = first * second - self.correlation * down * up
-        return c / np.maximum(b + np.sqrt(np.maximum(b**2 - a * c, 0)), 1e-300)
+        with np.errstate(over="ignore"):  # for large means of either sign, which have no ratio
+            return c / np.maximum(b + np.sqrt(np.maximum(b**2 - a * c, 0)), 1e-300)
 
     def of(self, k: int, confidence_level: float) -> Estimate:
         """Return one group's rate."""

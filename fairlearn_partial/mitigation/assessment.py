@@ -94,8 +94,7 @@ class Assessor:
         compared = [(table, rows, cut) for cut in cuts for table, rows in goal.comparisons(task)]
         rates = [self.rates(*comparison).take(bounded) for comparison in compared]
         gap = estimate_gap(rates, level, reference)
-        with np.errstate(over="ignore"):  # for large means of either sign, which have no ratio
-            ratio = estimate_min_ratio(rates, level, reference)
+        ratio = estimate_min_ratio(rates, level, reference)
         if any(unsteered is not None for _, unsteered in cuts) and not gap.reason:
             terms = [Terms(task.values(table, cut[0]), rows) for table, rows, cut in compared]
             proba = self.estimator.proba[:, bounded]

@@ -89,12 +89,11 @@ class FairRegressor(RegressorMixin, FairModel):
     Examples
     --------
     >>> import fairlearn_partial as fp
-    >>> from fairlearn_partial.mitigation import FairRegressor
     >>> from sklearn.linear_model import Ridge
     >>> data = fp.datasets.make_grouped(5000, random_state=0)
     >>> price = 1000 + 100 * data.X[:, :3].sum(axis=1)
     >>> groups = fp.datasets.hide_groups(data.sensitive_features, 0.2, random_state=0)
-    >>> fair = FairRegressor(Ridge(), max_gap=10.0).fit(data.X, price, sensitive_features=groups)
+    >>> fair = fp.FairRegressor(Ridge(), max_gap=10.0).fit(data.X, price, sensitive_features=groups)
     >>> fair.gap_.value < 25 and fair.unconstrained_gap_.value > 50
     True
     >>> fair.predict(data.X[:3]).shape

@@ -24,10 +24,8 @@ from sklearn.metrics import r2_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fairlearn_partial as fp
-from fairlearn_partial.mitigation import FairRegressor
 
 X, GROUPS = TRAIN.X[:4000], TRAIN.sensitive_features[:4000]
 IS_FIRST = NEW.sensitive_features == "A"
@@ -50,7 +48,7 @@ def trees(**options):
 def fit(learner=None, y=Y, rows=None, **options):
     rows = {"sensitive_features": GROUPS} | (rows or {})
     options = options if "min_ratio" in options else {"max_gap": 0.05} | options
-    return FairRegressor(Ridge() if learner is None else learner, **options).fit(X, y, **rows)
+    return fp.FairRegressor(Ridge() if learner is None else learner, **options).fit(X, y, **rows)
 
 
 def gap(values):
@@ -78,7 +76,7 @@ def test_a_blend_of_few_fits_meets_the_gap_on_new_rows(learner, most_fits):
 def test_a_linear_learner_reaches_the_least_squared_error():
     data = fp.datasets.make_grouped(4000, n_groups=3, random_state=0)
     y, design = target(data.X), np.c_[data.X, np.ones(4000)]
-    fair = FairRegressor(LinearRegression(), max_gap=0.0)
+    fair = fp.FairRegressor(LinearRegression(), max_gap=0.0)
     fair.fit(data.X, y, sensitive_features=data.sensitive_features)
     means = pd.DataFrame(design).groupby(data.sensitive_features).mean().to_numpy()
     allowed = design @ np.linalg.svd(means[1:] - means[0])[2][2:].T
@@ -94,7 +92,7 @@ def test_the_learner_finds_groups_that_no_line_tells_apart():
     chance = expit(0.4 * rows[:, 0] + 2 * abs(rows[:, 1]) - 1.6)
     y = rows[:, 0] + abs(rows[:, 1]) + rows[:, 2] + rng.normal(size=len(rows))
     groups = rng.random(len(rows)) < chance
-    fair = FairRegressor(trees(), max_gap=0.05)
+    fair = fp.FairRegressor(trees(), max_gap=0.05)
     new = fair.fit(rows[:4000], y[:4000], sensitive_features=groups[:4000]).predict(rows[4000:])
     assert np.ptp(pd.Series(new).groupby(groups[4000:]).mean()) < 0.12
     assert r2_score(y[4000:], new) > 0.35
@@ -190,7 +188,7 @@ def test_rows_without_a_target_may_be_the_only_known_ones():
 def test_controls_clusters_and_a_reference_group():
     data = fp.datasets.make_grouped(3000, n_groups=3, random_state=0)
     groups, y, band = data.sensitive_features, target(data.X), data.X[:, 4] > 0
-    fair = FairRegressor(Ridge(), max_gap=0.05, reference_group="A", groups=["C"])
+    fair = fp.FairRegressor(Ridge(), max_gap=0.05, reference_group="A", groups=["C"])
     fair.fit(data.X, y, sensitive_features=groups, control_features=band)
     means = pd.Series(fair.predict(data.X)).groupby([band, groups]).mean().unstack()
     assert (means["A"] - means["C"]).abs().max() < 0.05001 < fair.unconstrained_gap_.low
@@ -206,7 +204,7 @@ def test_controls_clusters_and_a_reference_group():
 def test_in_a_pipeline_with_routing():
     weights = 1 + (X[:, 0] > 0)
     with config_context(enable_metadata_routing=True):
-        fair = FairRegressor(Ridge(), max_gap=0.05).set_fit_request(sample_weight=True)
+        fair = fp.FairRegressor(Ridge(), max_gap=0.05).set_fit_request(sample_weight=True)
         scaler = StandardScaler().set_fit_request(sample_weight=False)
         model = make_pipeline(scaler, fair)
         model.fit(X, Y, sensitive_features=GROUPS, sample_weight=weights)
@@ -275,23 +273,3 @@ def test_bad_input_names_its_cause(options, message):
         fit(**options)
 
 
-class WithGroups(FairRegressor):
-    """The checks pass no groups, so the rows are dealt into two."""
-
-    def fit(self, X, y, sample_weight=None):
-        groups = np.arange(X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))) % 2
-        return super().fit(X, y, sensitive_features=groups, sample_weight=sample_weight)
-
-
-EXEMPT = dict.fromkeys(
-    [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
-    "Repeating a row changes the folds, and the groups that the rows are dealt into.",
-)
-
-
-@parametrize_with_checks(
-    [WithGroups(Ridge(alpha=0.01), max_gap=0.1)], expected_failed_checks=lambda _: EXEMPT
-)
-@pytest.mark.filterwarnings("ignore")
-def test_estimator_checks(estimator, check):
-    check(estimator)
