@@ -107,7 +107,7 @@ def draw(cell: Cell, folder: Path, seed: int, n_rows: int = N_ROWS) -> tuple[dic
     return rows, arguments
 
 
-def figures(report: "fp.AuditReport") -> dict[tuple, "fp.Estimate"]:
+def figures(report: fp.AuditReport) -> dict[tuple, fp.Estimate]:
     """Return every group's rates, every pair's differences and ratios, and the gaps."""
     found = {("gap", notion): report.gap(notion) for notion in NOTIONS}
     for metric in METRICS:
@@ -118,18 +118,18 @@ def figures(report: "fp.AuditReport") -> dict[tuple, "fp.Estimate"]:
     return found
 
 
-def all_known(rows: dict) -> dict[tuple, "fp.Estimate"]:
+def all_known(rows: dict) -> dict[tuple, fp.Estimate]:
     """Return the figures of some rows with their real groups."""
     return figures(fp.audit(rows["y"], rows["y_pred"], sensitive_features=rows["groups"]))
 
 
 @cache
-def truth(name: str, five: bool, folder: Path) -> dict[tuple, "fp.Estimate"]:
+def truth(name: str, five: bool, folder: Path) -> dict[tuple, fp.Estimate]:
     """Return the population's figures."""
     return all_known(population(name, five, folder))
 
 
-def score(cell: Cell, rows: dict, report: "fp.AuditReport", true: dict) -> list[dict]:
+def score(cell: Cell, rows: dict, report: fp.AuditReport, true: dict) -> list[dict]:
     """Compare each interval with the truth, and with that of as many random rows on their own."""
     alone = all_known({name: column[: cell.n_known] for name, column in rows.items()})
     return [

@@ -60,7 +60,7 @@ def population(name: str, folder: Path) -> tuple[dict[str, np.ndarray], list[flo
     return people, quartiles, pd.Series(groups).value_counts().index.tolist()
 
 
-def review(rows: dict, groups: object, reference: str, seed: int) -> "fp.ModelComparison":
+def review(rows: dict, groups: object, reference: str, seed: int) -> fp.ModelComparison:
     """Audit both models, with one group model."""
     errors = np.abs(rows["y"] - rows["score"])
     own = {"absolute error": errors, "squared error": lambda *_: errors**2}
@@ -78,7 +78,7 @@ def review(rows: dict, groups: object, reference: str, seed: int) -> "fp.ModelCo
     )
 
 
-def figures(both: "fp.ModelComparison", rows: dict, quartiles: list[float]) -> pd.DataFrame:
+def figures(both: fp.ModelComparison, rows: dict, quartiles: list[float]) -> pd.DataFrame:
     """Return every kind of figure. Differences and ratios are to the largest group."""
     controlled, found = both["current"], {}
     report, candidate = controlled.unadjusted(), both["candidate"].unadjusted()

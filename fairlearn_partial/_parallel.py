@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TypeVar
 
 from joblib import effective_n_jobs, parallel_config
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-Result = TypeVar("Result")
 
-
-def run_all(jobs: Iterable[Callable[[], Result]], n_jobs: int | None) -> Iterator[Result]:
+def run_all[Result](jobs: Iterable[Callable[[], Result]], n_jobs: int | None) -> Iterator[Result]:
     """Yield each job's result in order. Jobs and results must be picklable.
 
     A job carries its own data. Given as arguments, Dask would keep the data on one worker alone,
@@ -24,7 +21,7 @@ def run_all(jobs: Iterable[Callable[[], Result]], n_jobs: int | None) -> Iterato
     return iter(parallel(delayed(partial(_on_worker, job))() for job in jobs))
 
 
-def _on_worker(job: Callable[[], Result]) -> Result:
+def _on_worker[Result](job: Callable[[], Result]) -> Result:
     """Run a job, and keep its own jobs on this worker."""
     with parallel_config(backend="threading", n_jobs=1):
         return job()

@@ -11,16 +11,14 @@ differ only in those shares.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
 from fairlearn_partial._parameters import check_choice
 from fairlearn_partial._types import Floats, Ints, Mask
 
-Event: TypeAlias = Literal[
-    "all", "selected", "rejected", "positive", "negative", "correct", "wrong"
-]
+type Event = Literal["all", "selected", "rejected", "positive", "negative", "correct", "wrong"]
 
 
 @dataclass(frozen=True)

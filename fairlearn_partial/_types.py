@@ -1,12 +1,12 @@
 """Type aliases."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating]
-Ints: TypeAlias = NDArray[np.integer]
-Mask: TypeAlias = NDArray[np.bool_]
-Matrix: TypeAlias = Any  # a two-dimensional ndarray or sparse array
-Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+type Floats = NDArray[np.floating]
+type Ints = NDArray[np.integer]
+type Mask = NDArray[np.bool_]
+type Matrix = Any  # a two-dimensional ndarray or sparse array
+type Seed = int | np.random.Generator | np.random.RandomState | None

@@ -135,7 +135,7 @@ def audit(
     return auditor.run({None: rows})[None]
 
 
-def sort_arguments(arguments: Mapping[str, Any]) -> tuple[AuditRows, "Auditor"]:
+def sort_arguments(arguments: Mapping[str, Any]) -> tuple[AuditRows, Auditor]:
     """Return those of `audit`'s arguments that have an entry for each row, and the others."""
     rows, others = ({f.name: arguments[f.name] for f in fields(k)} for k in (AuditRows, Auditor))
     return AuditRows(**rows), Auditor(**others)

@@ -46,8 +46,8 @@ class Change(Versioned):
     0.5
     """
 
-    after: "AuditReport"
-    before: "AuditReport"
+    after: AuditReport
+    before: AuditReport
     names: tuple[Hashable, Hashable]
     _computed: dict[Hashable, tuple[Paired, Paired]] = field(default_factory=dict, init=False)
 
@@ -82,7 +82,7 @@ class Change(Versioned):
         """Return the change in a metric over everybody, whatever their group or stratum."""
         return self._overall._rates(metric).rate(0)
 
-    def unadjusted(self) -> "Change":
+    def unadjusted(self) -> Change:
         """Return the same change without any `control_features`."""
         if self.before._strata is None:
             return self
@@ -138,7 +138,7 @@ class Change(Versioned):
         return self.after._outcomes is not self.before._outcomes
 
     @cached_property
-    def _overall(self) -> "Change":
+    def _overall(self) -> Change:
         return replace(self, after=self.after._pooled, before=self.before._pooled)
 
     def _rates(self, name: str) -> Paired:

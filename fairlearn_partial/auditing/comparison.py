@@ -38,7 +38,7 @@ class ModelComparison(Versioned, Mapping[Hashable, AuditReport]):
             raise ValueError(f"Both models are {after!r}. Pass two different ones.")
         return Change(self[after], self[before], (after, before))
 
-    def marginal(self, column: Hashable) -> "ModelComparison":
+    def marginal(self, column: Hashable) -> ModelComparison:
         """Return the comparison for one column of an intersection."""
         return ModelComparison({name: report.marginal(column) for name, report in self.items()})
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _WIDTH = 100
 
 
-def as_text(report: "AuditReport") -> str:
+def as_text(report: AuditReport) -> str:
     """Return the findings, what they rest on, and the tables."""
     sentences = wording.findings(report) + wording.basis(report)
     blocks = [textwrap.fill(" ".join(sentences), _WIDTH)]
@@ -29,7 +29,7 @@ def as_text(report: "AuditReport") -> str:
     return "\n\n".join([*blocks, "\n".join(notes)]).rstrip()
 
 
-def change_as_text(change: "Change") -> str:
+def change_as_text(change: Change) -> str:
     """Return the main changes, and who gains and loses."""
     tables = [_printed(table, name) for name, table in change_tables(change).items()]
     notes = [textwrap.fill(note, _WIDTH) for note in change_notes(change)]
@@ -37,7 +37,7 @@ def change_as_text(change: "Change") -> str:
     return "\n\n".join([textwrap.fill(" ".join(opening), _WIDTH), *tables, *notes])
 
 
-def change_tables(change: "Change") -> dict[str, pd.DataFrame]:
+def change_tables(change: Change) -> dict[str, pd.DataFrame]:
     """Return the tables of a change, by their headings."""
     tables = {"": _changes(change.unadjusted())}
     if change.before.strata:
@@ -46,7 +46,7 @@ def change_tables(change: "Change") -> dict[str, pd.DataFrame]:
     return {heading: table for heading, table in tables.items() if table.size}
 
 
-def change_notes(change: "Change") -> list[str]:
+def change_notes(change: Change) -> list[str]:
     """Return why any of those changes is missing, or says little."""
     table = change.table
     figures, metrics = (table.index.get_level_values(level) for level in ("figure", "metric"))
@@ -54,7 +54,7 @@ def change_notes(change: "Change") -> list[str]:
     return wording.notes(table[ratios | figures.isin(["gap", "overall"])].droplevel("figure"))
 
 
-def overview(report: "AuditReport") -> dict[str, pd.DataFrame]:
+def overview(report: AuditReport) -> dict[str, pd.DataFrame]:
     """Return the tables of a printed report, by their headings. A range leads with the gaps."""
     name, reference = in_words(report._headline), report.reference_group
     gap_tables = {gaps_heading(report): gaps(report), PARTIAL: partial_gaps(report)}
@@ -72,12 +72,12 @@ def overview(report: "AuditReport") -> dict[str, pd.DataFrame]:
 PARTIAL = "Among the groups that have an estimate; over all groups, the gaps are at least as large"
 
 
-def gaps_heading(report: "AuditReport") -> str:
+def gaps_heading(report: AuditReport) -> str:
     """Return the heading of the table of gaps."""
     return "Gaps" + ", each in its worst stratum" * bool(report.strata)
 
 
-def against(report: "AuditReport", reference: Hashable) -> pd.DataFrame:
+def against(report: AuditReport, reference: Hashable) -> pd.DataFrame:
     """Return each group's first metric, with its difference from a reference and its ratio."""
     metric, rows = report._headline, {}
     for group in report.groups:
@@ -98,12 +98,12 @@ def by_group(estimates: pd.DataFrame) -> pd.DataFrame:
     return _frame(rows)
 
 
-def gaps(report: "AuditReport") -> pd.DataFrame:
+def gaps(report: AuditReport) -> pd.DataFrame:
     """Return each gap, with the rows that count."""
     return _frame({title(name): _gap(report, name, None) for name in report.gaps.index})
 
 
-def partial_gaps(report: "AuditReport") -> pd.DataFrame:
+def partial_gaps(report: AuditReport) -> pd.DataFrame:
     """Return each gap that some groups leave without an estimate, among the other groups."""
     rows = {}
     for name in report.gaps.index:
@@ -115,7 +115,7 @@ def partial_gaps(report: "AuditReport") -> pd.DataFrame:
     return _frame(rows)
 
 
-def both_answers(report: "AuditReport") -> pd.DataFrame:
+def both_answers(report: AuditReport) -> pd.DataFrame:
     """Return the gaps with and without missing at random, if the data reject it."""
     if not wording.is_doubted(report):
         return pd.DataFrame()
@@ -125,7 +125,7 @@ def both_answers(report: "AuditReport") -> pd.DataFrame:
     return pd.DataFrame(columns, [f"{title(name)} gap" for name in report.gaps.index])
 
 
-def controls(report: "AuditReport") -> pd.DataFrame:
+def controls(report: AuditReport) -> pd.DataFrame:
     """Return each ratio before and after standardising, over the strata that allow it."""
     metric, reference, rows = report._headline, report.reference_group, {}
     for group in report._others(reference):
@@ -140,7 +140,7 @@ def controls(report: "AuditReport") -> pd.DataFrame:
     return table.loc[:, (table != "").any()]
 
 
-def ratios(report: "AuditReport", divided_by: str) -> pd.DataFrame:
+def ratios(report: AuditReport, divided_by: str) -> pd.DataFrame:
     """Return each group's ratio in each of the "strata" or "periods", and the latter's change."""
     metric, reference, names = report._headline, report.reference_group, getattr(report, divided_by)
     sources: dict[str, AuditReport | Change]
@@ -156,7 +156,7 @@ def ratios(report: "AuditReport", divided_by: str) -> pd.DataFrame:
     )
 
 
-def _changes(change: "Change") -> pd.DataFrame:
+def _changes(change: Change) -> pd.DataFrame:
     """Return the changes in the first metric's ratios, in the gaps, and over everybody."""
     table, metric, rows = change.table, change.before._headline, {}
     for row in table.itertuples():
@@ -174,7 +174,7 @@ def _changes(change: "Change") -> pd.DataFrame:
     return _frame(rows)
 
 
-def _moves(change: "Change") -> pd.DataFrame:
+def _moves(change: Change) -> pd.DataFrame:
     """Return how many of each group gain and lose the positive decision."""
     rows: dict[Hashable, dict[str, str]] = {}
     if change._is_of_models and "selection_rate" in change.before._outcomes.terms:
@@ -192,7 +192,7 @@ def in_pieces(table: pd.DataFrame, n_columns: int) -> Iterable[pd.DataFrame]:
         yield table.iloc[:, columns]
 
 
-def _gap(report: "AuditReport", name: str, groups: list[Hashable] | None) -> dict[str, str]:
+def _gap(report: AuditReport, name: str, groups: list[Hashable] | None) -> dict[str, str]:
     gap = report.gap(name, groups=groups)
     counts = {"Known": f"{gap.n_known:,}", "Unknown": f"{gap.n_unknown:,}"}
     return {"Largest minus smallest": figure(gap)} | counts

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def split_difference(
-    report: "AuditReport", contributions: Any, first: Hashable, second: Hashable
+    report: AuditReport, contributions: Any, first: Hashable, second: Hashable
 ) -> pd.DataFrame:
     """Return the difference in each feature's mean contribution.
 

@@ -43,7 +43,7 @@ class Fitting:
             return estimator.with_declared(declared_groups(table.data.recorded))
         return estimator
 
-    def kept(self) -> "Fitting | None":
+    def kept(self) -> Fitting | None:
         """Return what a report needs for its marginals, which holds X only if they do."""
         if len(self.columns) < 2:
             return None

@@ -41,7 +41,7 @@ class Extras:
     frontier: Any
 
     @classmethod
-    def read(cls, report: "AuditReport", drivers: Any, comparison: Any, frontier: Any) -> "Extras":
+    def read(cls, report: AuditReport, drivers: Any, comparison: Any, frontier: Any) -> Extras:
         """Check the arguments of `to_html`, and withhold from them what the report does."""
         tables = (
             [] if drivers is None else drivers if isinstance(drivers, list | tuple) else [drivers]
@@ -85,13 +85,13 @@ class Section:
     blocks: list[Any] = field(default_factory=list)
 
 
-def as_notebook(report: "AuditReport") -> str:
+def as_notebook(report: AuditReport) -> str:
     """Return the printed report as a piece of HTML."""
     blocks = [*display.overview(report).items(), wording.notes(report.estimates, report.gaps)]
     return _render("notebook.html", report, blocks=blocks)
 
 
-def as_page(report: "AuditReport", heading: Heading, extras: Extras) -> str:
+def as_page(report: AuditReport, heading: Heading, extras: Extras) -> str:
     """Return a page with a section for each question that was asked."""
     sections = [
         *_groups(report),
@@ -115,7 +115,7 @@ def as_page(report: "AuditReport", heading: Heading, extras: Extras) -> str:
     return _render("page.html", report, sections=sections, **context)
 
 
-def _groups(report: "AuditReport") -> Iterator[Section]:
+def _groups(report: AuditReport) -> Iterator[Section]:
     plain, reference = report.unadjusted(), report.reference_group
     metric, n_others = report._headline, len(report.groups) - 1
     blocks: list[Any] = [display.against(plain, reference)]
@@ -127,7 +127,7 @@ def _groups(report: "AuditReport") -> Iterator[Section]:
     yield Section(f"{title(metric)}, compared with {reference}", blocks)
 
 
-def _marginals(report: "AuditReport") -> Iterator[Section]:
+def _marginals(report: AuditReport) -> Iterator[Section]:
     for column in report._fitting.columns if report._fitting else []:
         heading = f"By {'column ' * isinstance(column, int)}{column} alone"
         try:
@@ -139,7 +139,7 @@ def _marginals(report: "AuditReport") -> Iterator[Section]:
         yield Section(heading, [sentences, display.against(own.unadjusted(), own.reference_group)])
 
 
-def _controls(report: "AuditReport") -> Iterator[Section]:
+def _controls(report: AuditReport) -> Iterator[Section]:
     if not report.strata:
         return
     name, reference = in_words(report._headline), report.reference_group
@@ -153,7 +153,7 @@ def _controls(report: "AuditReport") -> Iterator[Section]:
     yield Section("Among similar people", [text, display.controls(report), by_stratum])
 
 
-def _drivers(report: "AuditReport", table: pd.DataFrame) -> Section:
+def _drivers(report: AuditReport, table: pd.DataFrame) -> Section:
     first, second = table.attrs["groups"]
     heading = f"What drives the difference between {first} and {second}"
     if report._measurer.too_few(report._measurer.rows)[list(report._pair(first, second))].any():
@@ -174,7 +174,7 @@ def _drivers(report: "AuditReport", table: pd.DataFrame) -> Section:
     return Section(heading, [text, image, cells])
 
 
-def _periods(report: "AuditReport") -> Iterator[Section]:
+def _periods(report: AuditReport) -> Iterator[Section]:
     if report.periods and len(report.groups) > 1:
         text = (
             f"These are ratios of the {in_words(report._headline)} to {report.reference_group}"
@@ -184,7 +184,7 @@ def _periods(report: "AuditReport") -> Iterator[Section]:
         yield Section("Over time", [text, image, display.ratios(report, "periods")])
 
 
-def _scores(report: "AuditReport") -> Iterator[Section]:
+def _scores(report: AuditReport) -> Iterator[Section]:
     terms, blocks = report._outcomes.terms, []
     if {"mean_score", "selection_rate"} <= terms.keys() and len(report.groups) > 1:
         caption = (
@@ -224,7 +224,7 @@ def _frontier(frontier: Any) -> Section:
     return Section("The search for a less discriminatory model", blocks)
 
 
-def _metrics(report: "AuditReport") -> Iterator[Section]:
+def _metrics(report: AuditReport) -> Iterator[Section]:
     reference, n_metrics = report.reference_group, len(report.metrics)
     blocks: list[Any] = ["These are standardised to everybody's mix of strata."] * bool(
         report.strata
@@ -255,7 +255,7 @@ def _metrics(report: "AuditReport") -> Iterator[Section]:
     )
 
 
-def _doubts(report: "AuditReport") -> Iterator[Section]:
+def _doubts(report: AuditReport) -> Iterator[Section]:
     """Yield what the figures would be under weaker assumptions."""
     estimator, plain = report._estimator, report.unadjusted()
     # Bounds move with each unknown row, and would give away the values of very few.
@@ -280,7 +280,7 @@ def _doubts(report: "AuditReport") -> Iterator[Section]:
             )
 
 
-def _group_model(report: "AuditReport") -> Iterator[Section]:
+def _group_model(report: AuditReport) -> Iterator[Section]:
     estimator, calibration = report._estimator, report.calibration
     if quality := estimator.quality:
         text = (
@@ -321,7 +321,7 @@ def _image(
     return Image(source, text, caption)
 
 
-def _render(template: str, report: "AuditReport", **context: Any) -> str:
+def _render(template: str, report: AuditReport, **context: Any) -> str:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(

@@ -262,7 +262,7 @@ class AuditReport(Versioned):
         """
         return tables.tidy(self)
 
-    def within(self, *, strata: Any = None, periods: Any = None) -> "AuditReport":
+    def within(self, *, strata: Any = None, periods: Any = None) -> AuditReport:
         """Return the report for one stratum or period, or a list of them. Nothing is fitted again.
 
         Leave thin strata out in this way, to standardise over the others.
@@ -274,13 +274,13 @@ class AuditReport(Versioned):
             raise ValueError("No row is in those strata and periods. Pass others.")
         return self._kept(np.packbits(rows).tobytes(), lambda: replace(self, _rows=rows))
 
-    def unadjusted(self) -> "AuditReport":
+    def unadjusted(self) -> AuditReport:
         """Return the same audit without its `control_features`."""
         if self._strata is None:
             return self
         return self._kept(("unadjusted",), lambda: replace(self, _strata=None))
 
-    def marginal(self, column: Hashable) -> "AuditReport":
+    def marginal(self, column: Hashable) -> AuditReport:
         """Return the audit of one column of an intersection, given by its name or position.
 
         A row is known there if that column is on record. Unless all are, a group model is fitted
@@ -301,7 +301,7 @@ class AuditReport(Versioned):
             _fitting=None,
         )
 
-    def using(self, method: str) -> "AuditReport":
+    def using(self, method: str) -> AuditReport:
         """Return the same audit by another method, without fitting anything again.
 
         Parameters
@@ -448,7 +448,7 @@ class AuditReport(Versioned):
         return Measurer(self._estimator, self.method, rows, self._strata, self._min_count)
 
     @property
-    def _pooled(self) -> "AuditReport":
+    def _pooled(self) -> AuditReport:
         """The report of one known group that holds everybody."""
         plain: dict[str, Any] = {"method": "doubly_robust", "_strata": None, "_reference": None}
         return self._kept(
@@ -504,7 +504,7 @@ class AuditReport(Versioned):
     def _by_stratum(self, metric: str) -> list[GroupEstimates]:
         return self._measured(metric).parts
 
-    def _stratum(self, name: Hashable) -> "AuditReport":
+    def _stratum(self, name: Hashable) -> AuditReport:
         """Return one stratum's report, with the estimates that standardising has already made."""
         report = self.within(strata=name)
         for metric in self.metrics:

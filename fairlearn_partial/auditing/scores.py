@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fairlearn_partial.auditing.report import AuditReport
 
 
-def ratios_by_cutoff(report: "AuditReport", cutoffs: Any) -> pd.DataFrame:
+def ratios_by_cutoff(report: AuditReport, cutoffs: Any) -> pd.DataFrame:
     """Return each group's ratio of selection rates, if the rows from a cut-off up are selected."""
     terms = report._outcomes.terms
     if (score := terms.get("mean_score", terms.get("mean_prediction"))) is None:
@@ -33,7 +33,7 @@ def ratios_by_cutoff(report: "AuditReport", cutoffs: Any) -> pd.DataFrame:
     return tabulate(figures, "cutoff", "group").assign(selected=shares)
 
 
-def outcomes_by_band(report: "AuditReport", bands: Any) -> pd.DataFrame:
+def outcomes_by_band(report: AuditReport, bands: Any) -> pd.DataFrame:
     """Return each group's share of positive labels, and its mean score, in bands of the score."""
     if not isinstance(score := report._outcomes.terms.get("roc_auc"), Ranking):
         raise ValueError("Score bands need classes in y_true, and a score. Pass y_score.")

@@ -55,9 +55,7 @@ class Sensitivity(Versioned):
     tipping_point: float
 
     @classmethod
-    def trace(
-        cls, name: str, figure: Callable[[float], Estimate], threshold: float
-    ) -> "Sensitivity":
+    def trace(cls, name: str, figure: Callable[[float], Estimate], threshold: float) -> Sensitivity:
         """Return the sensitivity of a figure that is given as a function of the strength."""
         figures = [figure(strength) for strength in _STRENGTHS]
         curve = pd.DataFrame(figures, pd.Index(_STRENGTHS, name="strength"))[["low", "high"]]

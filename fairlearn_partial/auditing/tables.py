@@ -34,7 +34,7 @@ def stack(tables: Mapping[Hashable, pd.DataFrame], level: str) -> pd.DataFrame:
     return stacked.set_index(_index(keys, (level, *first.names)))
 
 
-def tidy(report: "AuditReport") -> pd.DataFrame:
+def tidy(report: AuditReport) -> pd.DataFrame:
     """Return a row for each figure of a report, of each of its strata and of each period."""
     reports: dict[tuple, AuditReport] = {(None, None): report}
     reports |= {(s, None): report._stratum(s) for s in report.strata}

@@ -41,7 +41,7 @@ _METHODS = {
 }
 
 
-def findings(report: "AuditReport") -> list[str]:
+def findings(report: AuditReport) -> list[str]:
     """Return the sentences that a report opens with: who fares worst, against whom."""
     plain, reference, metric = report.unadjusted(), report.reference_group, report._headline
     rates, name = plain.estimates.loc[metric], in_words(metric)
@@ -65,7 +65,7 @@ def findings(report: "AuditReport") -> list[str]:
     return _lead(plain) + sentences
 
 
-def _contrast(report: "AuditReport", metric: str, group: Hashable, start: str) -> str:
+def _contrast(report: AuditReport, metric: str, group: Hashable, start: str) -> str:
     """Return a sentence on a group's ratio to the reference, or else on their difference."""
     kind, estimate = "ratio", report.ratio(metric, group)
     if np.isnan(estimate.value) or metric == "calibration":
@@ -73,7 +73,7 @@ def _contrast(report: "AuditReport", metric: str, group: Hashable, start: str) -
     return f"{start} {kind} is {_with_ends(estimate, report)}."
 
 
-def _with_ends(estimate: Estimate, report: "AuditReport") -> str:
+def _with_ends(estimate: Estimate, report: AuditReport) -> str:
     if np.isnan(estimate.low):
         return f"{number(estimate.value)}, and has no interval"
     ends = f"{number(estimate.low)} to {number(estimate.high)}"
@@ -81,7 +81,7 @@ def _with_ends(estimate: Estimate, report: "AuditReport") -> str:
     return f"{number(estimate.value)}, with a {spread} from {ends}"
 
 
-def change_findings(change: "Change") -> list[str]:
+def change_findings(change: Change) -> list[str]:
     """Return the sentences that a change opens with: how the lowest ratio moved, and any caveat."""
     plain, report, sentences = change.unadjusted(), change.before, []
     metric, reference = report._headline, change.reference_group
@@ -103,7 +103,7 @@ def change_findings(change: "Change") -> list[str]:
     return sentences + [describe_method(report)] * (report.method != "doubly_robust")
 
 
-def _among_similar(report: "AuditReport", metric: str, group: Hashable) -> str:
+def _among_similar(report: AuditReport, metric: str, group: Hashable) -> str:
     start, (comparable, share) = "Among rows that are alike in the controls", shared(report, group)
     if comparable is None:
         return f"{start}, too few are known to compare them."
@@ -112,7 +112,7 @@ def _among_similar(report: "AuditReport", metric: str, group: Hashable) -> str:
     return _contrast(comparable, metric, group, f"{start}, the")
 
 
-def shared(report: "AuditReport", group: Hashable) -> tuple["AuditReport | None", float]:
+def shared(report: AuditReport, group: Hashable) -> tuple[AuditReport | None, float]:
     """Return the report of the strata in which a group can be compared, and their share of rows."""
     metric, pair = report._headline, list(report._pair(group))
     if not np.isnan(report._rates(metric).span[0, pair]).any():
@@ -126,13 +126,13 @@ def shared(report: "AuditReport", group: Hashable) -> tuple["AuditReport | None"
     return kept, kept._measurer.rows.sum() / report._measurer.rows.sum()
 
 
-def is_doubted(report: "AuditReport") -> bool:
+def is_doubted(report: AuditReport) -> bool:
     """Return whether the figures assume missing at random, and the data reject it."""
     p_value = report.nonresponse_p_value
     return report.method == "doubly_robust" and p_value is not None and p_value < nonresponse.LEVEL
 
 
-def _lead(report: "AuditReport") -> list[str]:
+def _lead(report: AuditReport) -> list[str]:
     """Return what a reader must know before any single figure."""
     if is_doubted(report):
         finding = nonresponse.FINDING.format(report.nonresponse_p_value)
@@ -142,7 +142,7 @@ def _lead(report: "AuditReport") -> list[str]:
     return _span(report, "The") if report.method in ("range", "bounds") else []
 
 
-def _span(report: "AuditReport", start: str) -> list[str]:
+def _span(report: AuditReport, start: str) -> list[str]:
     """Return a sentence on the range or the bounds of the first gap that has any."""
     kind = "is in the range from" if report.method == "range" else "has bounds from"
     return [
@@ -151,7 +151,7 @@ def _span(report: "AuditReport", start: str) -> list[str]:
     ]
 
 
-def basis(report: "AuditReport") -> list[str]:
+def basis(report: AuditReport) -> list[str]:
     """Return the sentences on what the figures rest on."""
     estimator, rows = report._estimator, report._measurer.rows
     known, clusters = estimator.known[rows], estimator.clusters
@@ -181,7 +181,7 @@ def basis(report: "AuditReport") -> list[str]:
     ]
 
 
-def describe_method(report: "AuditReport") -> str:
+def describe_method(report: AuditReport) -> str:
     """Return what kind of figures a report holds."""
     estimator = report._estimator
     if report.method == "bounds":
@@ -196,7 +196,7 @@ def describe_method(report: "AuditReport") -> str:
     return f"The figures are {kind}, with {100 * report.confidence_level:g}% intervals for {scope}."
 
 
-def assumptions(report: "AuditReport") -> list[str]:
+def assumptions(report: AuditReport) -> list[str]:
     """Return all that the figures take for granted."""
     estimator = report._estimator
     some = estimator.has_known and not estimator.known.all()
@@ -230,7 +230,7 @@ def assumptions(report: "AuditReport") -> list[str]:
     return list(filter(statements.get, statements))
 
 
-def _test_result(report: "AuditReport") -> str:
+def _test_result(report: AuditReport) -> str:
     if (p_value := report.nonresponse_p_value) is None:
         return "The data cannot test this."
     verdict = "reject" if p_value < nonresponse.LEVEL else "do not reject"

@@ -49,7 +49,7 @@ class Rounding:
         """Return whether each row is selected."""
         return self._decide(_Rows(mitigator, X, groups))
 
-    def _decide(self, rows: "_Rows") -> Mask:
+    def _decide(self, rows: _Rows) -> Mask:
         selected = rows.chances > 0.5  # which stands where no training row had such a chance
         for cell, at in rows.cells.items():
             if cell in self.cutoffs:

@@ -95,7 +95,7 @@ class GroupData:
         """Whether the groups are the columns of the user's probabilities or likelihoods."""
         return self.external is not None or self.likelihood is not None
 
-    def take(self, rows: Ints) -> "GroupData":
+    def take(self, rows: Ints) -> GroupData:
         """Return the data of some rows, with the same groups."""
         return replace(
             self,
@@ -106,13 +106,13 @@ class GroupData:
             likelihood=self.likelihood and self.likelihood.take(rows),
         )
 
-    def as_outside(self) -> "GroupData":
+    def as_outside(self) -> GroupData:
         """Return the data with the probabilities as likelihoods, which X holds nothing of."""
         assert self.external is not None
         likelihood = as_likelihood(self.external, mean_proba(self.external))
         return replace(self, external=None, likelihood=likelihood)
 
-    def with_open_intersections(self) -> "GroupData":
+    def with_open_intersections(self) -> GroupData:
         """Return the data with the intersections that the known rows cannot rule out."""
         return replace(self, recorded=with_open_intersections(self.recorded, self.annotated))
 

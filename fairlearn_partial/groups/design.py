@@ -56,14 +56,14 @@ class DesignMatrix:
     offsets: Sequence[Floats] = ()
     marginal: bool = False
 
-    def take(self, rows: Ints | slice) -> "DesignMatrix":
+    def take(self, rows: Ints | slice) -> DesignMatrix:
         """Return some of the rows."""
         X = None if self.X is None else take_rows(self.X, rows)
         offsets = [offset[rows] for offset in self.offsets]
         features, context = self.features[rows], self.context[rows]
         return replace(self, X=X, features=features, context=context, offsets=offsets)
 
-    def for_classifier(self, classifier: Any, X: Any) -> "DesignMatrix":
+    def for_classifier(self, classifier: Any, X: Any) -> DesignMatrix:
         """Return the design with X as it was given, if the classifier prepares its own input."""
         if classifier is not None and prepares_own_input(classifier):
             return replace(self, X=X.tocsr() if sparse.issparse(X) else X)

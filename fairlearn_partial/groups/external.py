@@ -54,7 +54,7 @@ class ExternalProba:
         """The mean of the members."""
         return np.einsum("nmk->nk", self.members) / self.members.shape[1]
 
-    def take(self, rows: Ints) -> "ExternalProba":
+    def take(self, rows: Ints) -> ExternalProba:
         """Return the probabilities of some rows."""
         return replace(self, members=self.members[rows], given=self.given[rows])
 
@@ -68,7 +68,7 @@ class ExternalProba:
         is_first = self.second is not None and find_name(self.second, groups) == 0
         return groups[::-1] if is_first else groups
 
-    def in_order(self, groups: list[Hashable]) -> "ExternalProba":
+    def in_order(self, groups: list[Hashable]) -> ExternalProba:
         """Return the probabilities with a column for each of a fitted model's groups."""
         names = self.names(groups)
         order = [find_name(group, names) for group in groups]
@@ -171,7 +171,7 @@ def as_members(data: Any, name: str) -> tuple[Floats, list[Any] | None, pd.DataF
         if any(dtype.kind in "cmM" for dtype in frame.dtypes):
             raise TypeError("got times or complex numbers")
         values = frame.to_numpy(float, na_value=np.nan)
-    except (ArithmeticError, TypeError, ValueError):
+    except ArithmeticError, TypeError, ValueError:
         if frame is not None and frame.shape[1] > 1:
             check_no_other_columns(frame, name)
         raise ValueError(  # without the cause, which may quote somebody's name

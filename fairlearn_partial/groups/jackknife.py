@@ -21,6 +21,6 @@ class Jackknife:
     rows: Ints
     folds: list[tuple[Ints, Ints, Floats]] = field(default_factory=list)
 
-    def among(self, served: Mask) -> "Jackknife":
+    def among(self, served: Mask) -> Jackknife:
         """Return one that adds to the same folds, for a model that serves only some rows."""
         return replace(self, rows=self.rows[served[self.rows]])

@@ -6,7 +6,7 @@ Each is fitted to a design matrix, targets whose rows sum to one, and a seed. It
 from collections.abc import Callable
 from functools import partial, reduce
 from operator import iadd
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -33,7 +33,7 @@ class BaseLearner(Protocol):
         """Return the logits, of shape (n_rows, n_groups)."""
 
 
-FitLearner: TypeAlias = Callable[[DesignMatrix, Floats, int], BaseLearner]
+type FitLearner = Callable[[DesignMatrix, Floats, int], BaseLearner]
 
 
 class LinearLearner:
@@ -157,7 +157,7 @@ def _offset_orders(design: DesignMatrix) -> list[Ints]:
 def _with_offsets(design: DesignMatrix, orders: list[Ints]) -> Matrix:
     if not orders:
         return design.columns
-    return side_by_side([design.columns, *map(_take_columns, design.offsets, orders)])
+    return side_by_side([design.columns, *map(_take_columns, design.offsets, orders, strict=False)])
 
 
 def _used_columns(features: Matrix) -> Ints:

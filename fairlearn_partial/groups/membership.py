@@ -71,7 +71,7 @@ class Membership:
         proba: Floats,
         quality: dict[str, float] | None,
         evidence: Evidence | None = None,
-    ) -> "Membership":
+    ) -> Membership:
         """Return the membership in which the record overrules a model's probabilities."""
         filled = condition(proba, data.recorded.allowed())
         names, known = data.recorded.names, data.known

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from operator import getitem
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from fairlearn_partial.groups.names import (
     unused_names,
 )
 
-Parts: TypeAlias = tuple[Hashable, ...]  # a group, as its value in each column
+type Parts = tuple[Hashable, ...]  # a group, as its value in each column
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class SensitiveFeatures:
     unused: Sequence[list[Hashable]] = ()
 
     @classmethod
-    def all_unknown(cls, n_rows: int, groups: Sequence[Parts]) -> "SensitiveFeatures":
+    def all_unknown(cls, n_rows: int, groups: Sequence[Parts]) -> SensitiveFeatures:
         """Return a record of these groups in which no row is known."""
         codes = np.broadcast_to(-1, (n_rows, len(groups[0])))
         return cls(codes, [[] for _ in groups[0]], codes[:0], codes[:, 0]).regroup(groups)
@@ -56,7 +56,7 @@ class SensitiveFeatures:
     @property
     def parts(self) -> list[Parts]:
         """Each group's value in each column."""
-        return [tuple(map(getitem, self.levels, cell)) for cell in self.intersections]
+        return [tuple(map(getitem, self.levels, cell, strict=False)) for cell in self.intersections]
 
     @property
     def names(self) -> list[Hashable]:
@@ -70,11 +70,11 @@ class SensitiveFeatures:
             allowed &= (codes[:, None] == cell) | (codes[:, None] < 0)
         return allowed
 
-    def take(self, rows: Ints) -> "SensitiveFeatures":
+    def take(self, rows: Ints) -> SensitiveFeatures:
         """Return the record of some rows, with the same groups."""
         return replace(self, codes=self.codes[rows], group=self.group[rows])
 
-    def regroup(self, groups: Sequence[Parts]) -> "SensitiveFeatures":
+    def regroup(self, groups: Sequence[Parts]) -> SensitiveFeatures:
         """Return the same rows with `groups` as the groups."""
         levels = [list(column) for column in self.levels]
         intersections = np.empty((len(groups), len(levels)), dtype=int)

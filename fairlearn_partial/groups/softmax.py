@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import mul
-from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +12,7 @@ from scipy.optimize import Bounds, minimize
 from fairlearn_partial._matrices import column_sums
 from fairlearn_partial._types import Floats, Matrix
 
-Logits: TypeAlias = Sequence[Floats] | Floats  # a matrix (n_rows, n_classes) for each base model
+type Logits = Sequence[Floats] | Floats  # a matrix (n_rows, n_classes) for each base model
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,10 @@ class Softmax:
 
     def logits(self, features: Matrix, base_logits: Logits = ()) -> Floats:
         """Return the logits, of shape (n_rows, n_classes)."""
-        return sum(map(mul, self.base_weights, base_logits), features @ self.coef + self.intercept)
+        return sum(
+            map(mul, self.base_weights, base_logits, strict=False),
+            features @ self.coef + self.intercept,
+        )
 
 
 def fit_softmax(

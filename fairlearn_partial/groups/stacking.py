@@ -75,7 +75,7 @@ class CrossFit:
     max_rows: float = np.inf
     jackknife: Jackknife | None = None
 
-    def serving(self, rows: Mask | None) -> "CrossFit":
+    def serving(self, rows: Mask | None) -> CrossFit:
         """Return the settings for a stack whose probabilities only some rows get, or none."""
         if rows is None or self.jackknife is None:
             return replace(self, jackknife=None)

@@ -57,7 +57,7 @@ class GroupTable:
         rows = self.X if is_documents(self.X) else self.encoded[1].features
         return find_units(rows, self.data.recorded.group, self.data.clusters)
 
-    def take(self, rows: Ints) -> "GroupTable":
+    def take(self, rows: Ints) -> GroupTable:
         """Return some of the rows."""
         y = None if self.y is None else self.y.iloc[rows]
         scores = None if self.scores is None else self.scores[rows]

@@ -44,7 +44,7 @@ def with_open_intersections(recorded: SensitiveFeatures, known: Mask) -> Sensiti
     if len(intersections) == len(recorded.intersections):
         return recorded
     return recorded.regroup(
-        [tuple(map(getitem, recorded.levels, cell)) for cell in sorted(intersections)]
+        [tuple(map(getitem, recorded.levels, cell, strict=False)) for cell in sorted(intersections)]
     )
 
 

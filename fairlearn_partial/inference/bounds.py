@@ -17,21 +17,21 @@ if TYPE_CHECKING:
 _MAX_STEPS = 50
 
 
-def worst_case(estimator: "GroupMeanEstimator", terms: Terms) -> Floats:
+def worst_case(estimator: GroupMeanEstimator, terms: Terms) -> Floats:
     """Return the ends if an unknown row may be in any group that its recorded columns allow."""
     allowed, weights = estimator.allowed, estimator.weights
     certain = allowed & (allowed.sum(axis=1) == 1)[:, None]
     return _between(1.0 * certain, 1.0 * allowed, weights, terms)
 
 
-def tilted(estimator: "GroupMeanEstimator", terms: Terms, strength: float) -> Floats:
+def tilted(estimator: GroupMeanEstimator, terms: Terms, strength: float) -> Floats:
     """Return the ends if each unknown row's odds of a group are off by up to a factor."""
     p = estimator.proba
     least, most = (factor * p / (factor * p + (1 - p)) for factor in (1 / strength, strength))
     return _between(least, most, estimator.weights, terms)
 
 
-def sharp(estimator: "GroupMeanEstimator", terms: Terms) -> Floats:
+def sharp(estimator: GroupMeanEstimator, terms: Terms) -> Floats:
     """Return the ends if the probabilities are calibrated and nothing else is known.
 
     Among rows with about the same probability of a group, its share is then fixed, but its members

@@ -64,7 +64,7 @@ class JointCovariance:
     clustered: Floats
 
     @classmethod
-    def of(cls, parts: Sequence[Influence]) -> "JointCovariance":
+    def of(cls, parts: Sequence[Influence]) -> JointCovariance:
         """Return the covariances of statistics on the rows of one table."""
         n_groups = parts[0].psi.shape[1]
         blocks = np.zeros((3, len(parts), n_groups, len(parts), n_groups))

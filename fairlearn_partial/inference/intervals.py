@@ -108,7 +108,7 @@ class GroupEstimates:
     variance_slope: Floats | None = None
 
     @classmethod
-    def blank(cls, groups: list[Hashable], n_known: Ints, n_unknown: int) -> "GroupEstimates":
+    def blank(cls, groups: list[Hashable], n_known: Ints, n_unknown: int) -> GroupEstimates:
         """Return estimates that are all NaN, with a reason for each group that has no known row."""
         nan, unrelated = np.full(len(groups), np.nan), np.eye(len(groups))
         reasons = [
@@ -117,13 +117,13 @@ class GroupEstimates:
         ]
         return cls(groups, nan, nan, None, nan, unrelated, n_known, n_unknown, reasons)
 
-    def with_reason(self, reason: str) -> "GroupEstimates":
+    def with_reason(self, reason: str) -> GroupEstimates:
         """Return the same estimates with one reason for all groups."""
         return replace(self, reasons=[reason] * len(self.groups))
 
     def with_covariance(
         self, covariance: Floats, proportions: Floats | None = None
-    ) -> "GroupEstimates":
+    ) -> GroupEstimates:
         """Return the same rates with these errors. Groups that have a reason get no interval.
 
         Wilson's interval is used if `proportions` gives the rates, kept off 0 and 1.
@@ -204,7 +204,7 @@ class GroupEstimates:
         with np.errstate(divide="ignore", invalid="ignore"):  # A range's value may be zero.
             return _estimate([pair], pair.value[0] / pair.value[1], lowest[0, 1], high)
 
-    def take(self, groups: Sequence[int]) -> "GroupEstimates":
+    def take(self, groups: Sequence[int]) -> GroupEstimates:
         """Return the rates of the groups at these positions."""
         at = list(groups)
         return replace(
@@ -222,7 +222,7 @@ class GroupEstimates:
             variance_slope=None if self.variance_slope is None else self.variance_slope[at],
         )
 
-    def without(self, groups: Mask, reason: str) -> "GroupEstimates":
+    def without(self, groups: Mask, reason: str) -> GroupEstimates:
         """Return the rates with everything about the marked groups left out."""
         blank = np.where(groups, np.nan, 1)
         return replace(

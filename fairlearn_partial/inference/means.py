@@ -96,20 +96,20 @@ class GroupMeanEstimator:
             return ("range",)
         return ("range", "doubly_robust") if self.is_by_group else ("doubly_robust", "range")
 
-    def take(self, rows: Ints | Mask) -> "GroupMeanEstimator":
+    def take(self, rows: Ints | Mask) -> GroupMeanEstimator:
         """Return the estimator for some rows, chosen without regard to whether they are known."""
         at = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else rows
         arrays = {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
         taken: dict[str, Any] = {name: array.take(at, axis=0) for name, array in arrays.items()}
         return replace(self, **taken)
 
-    def pooled(self) -> "GroupMeanEstimator":
+    def pooled(self) -> GroupMeanEstimator:
         """Return the estimator for one known group that holds everybody."""
         ones = np.ones((len(self.known), 1))
         rows = ones, ones, ones > 0, ones[:, 0] > 0, ones[:, 0], self.weights, self.clusters
         return GroupMeanEstimator(["all"], *rows, population=self.population)
 
-    def with_declared(self, declared: SensitiveFeatures | None) -> "GroupMeanEstimator":
+    def with_declared(self, declared: SensitiveFeatures | None) -> GroupMeanEstimator:
         """Add groups that unknown rows may be in, but are given no share of."""
         if declared is None:
             return self

@@ -75,7 +75,7 @@ class Paired:
         estimate: Callable[..., Estimate],
         groups: Sequence[int],
         reference: int | None,
-        form: "_Form",
+        form: _Form,
         sign: int,
     ) -> Estimate:
         def figure(parts: Sequence[GroupEstimates]) -> Estimate:
@@ -88,7 +88,7 @@ class Paired:
         self,
         figure: Callable[[Sequence[GroupEstimates]], Estimate],
         pairs: Sequence[tuple[int, int]],
-        form: "_Form",
+        form: _Form,
         sign: int = 1,
     ) -> Estimate:
         """Return the change in a figure that is the largest `form` of any pair, or the smallest."""
@@ -108,7 +108,7 @@ class Paired:
         return replace(new, value=value, low=low, high=high, reason="; ".join(reasons))
 
     def _within_moves(
-        self, pairs: Sequence[tuple[int, int]], form: "_Form", sign: int
+        self, pairs: Sequence[tuple[int, int]], form: _Form, sign: int
     ) -> tuple[float, float]:
         """Return the limits of a change, over every pair that may be the extreme one.
 
@@ -127,7 +127,7 @@ class Paired:
         return float(np.min(low[~is_beaten])), float(np.max(high[~is_beaten]))
 
     def _candidates(
-        self, side: int, pairs: Sequence[tuple[int, int]], form: "_Form", sign: int
+        self, side: int, pairs: Sequence[tuple[int, int]], form: _Form, sign: int
     ) -> tuple[Floats, Floats]:
         """Return each pair's figure in each of one side's parts, and its gradient by all rates."""
         rates = np.concatenate([part.value for part in self._parts])

@@ -30,7 +30,7 @@ NAME_MIXING = 0.15
 
 
 def from_likelihood(
-    estimator: "GroupMeanEstimator", terms: Terms, cells: Ints, blank: GroupEstimates
+    estimator: GroupMeanEstimator, terms: Terms, cells: Ints, blank: GroupEstimates
 ) -> GroupEstimates:
     """Return the rates by `Instrument`, with an allowance for names that bear on the outcome."""
     assert estimator.prior is not None
@@ -55,7 +55,7 @@ def from_likelihood(
 
 
 def from_probabilities(
-    estimator: "GroupMeanEstimator", terms: Terms, blank: GroupEstimates
+    estimator: GroupMeanEstimator, terms: Terms, blank: GroupEstimates
 ) -> GroupEstimates:
     """Return the linear estimate, within ends that also hold the sharp bounds.
 

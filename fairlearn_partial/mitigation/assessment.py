@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _PROBED_PAIRS = 40
 
 # The decisions at one cut-off. If these rows' groups steered them, also those that AIPW corrects
 # with, and otherwise None.
-Cut: TypeAlias = tuple[Any, Any]
+type Cut = tuple[Any, Any]
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class RiskCurve:
     log_odds: Floats
 
     @classmethod
-    def fit(cls, scores: Floats, y: Ints, weights: Floats, positive: int) -> "RiskCurve":
+    def fit(cls, scores: Floats, y: Ints, weights: Floats, positive: int) -> RiskCurve:
         """Return the curve for one of two classes. The scores rise with the second."""
         scores, y, weights = scores[weights > 0], y[weights > 0], weights[weights > 0]
         n_bins = 1 + int(np.sqrt(len(scores)) / 3)

@@ -84,7 +84,7 @@ def _of_trees(scorer: Scorer, X: Any) -> tuple[Floats, Floats] | None:
         values, base = (tree_shap if splits_categories(scorer.model) else _ask_shap)(
             scorer.model, X
         )
-    except (AttributeError, NotImplementedError, ValueError):
+    except AttributeError, NotImplementedError, ValueError:
         return None
     total = values.sum(axis=1) + base
     if len(base) > 1 and np.allclose(total.sum(axis=1), 1):

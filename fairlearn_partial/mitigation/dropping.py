@@ -25,7 +25,7 @@ class Dropped:
     values: dict[int, Any]
 
     @classmethod
-    def of(cls, X: Any, columns: list[int]) -> "Dropped":
+    def of(cls, X: Any, columns: list[int]) -> Dropped:
         """Hold each column at its commonest value, or in a sparse matrix at zero."""
         if sparse.issparse(X):
             return cls(dict.fromkeys(columns, 0))

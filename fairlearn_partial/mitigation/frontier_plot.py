@@ -16,7 +16,7 @@ _TITLES = {"bad_rate": "Bad rate among the selected", "r2": "R²"}
 _BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 1}
 
 
-def plot_frontier(frontier: "Frontier", x: str, y: str, ax: Any) -> Any:
+def plot_frontier(frontier: Frontier, x: str, y: str, ax: Any) -> Any:
     """Draw a score against a disparity, with the plain model and the simpler alternatives."""
     ax, table, baselines = _plotting.axes(ax), frontier.table, frontier.baselines
     signs = pd.Series({x: 1 if x == "ratio" else -1, y: -1 if y in LOSSES else 1})

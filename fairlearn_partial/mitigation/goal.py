@@ -78,7 +78,7 @@ class Goal:
         """All shares of rows that are selected, in falling order."""
         return () if self.selection_rate is None else (self.selection_rate, *self.narrower)
 
-    def tightened(self, share: float) -> "Goal":
+    def tightened(self, share: float) -> Goal:
         """Return the goal that allows only a share of the distance between groups."""
         return replace(
             self,

@@ -52,7 +52,7 @@ class HeldOut:
         return _columns(estimates | self.disparities) | scores
 
     def changes(
-        self, plain: "HeldOut", groups: list[int], reference: int | None, level: float
+        self, plain: HeldOut, groups: list[int], reference: int | None, level: float
     ) -> dict[str, float]:
         """Return each figure's change from the plain model's, with the ends of its interval."""
         paired = Paired(self.rates, plain.rates, level)

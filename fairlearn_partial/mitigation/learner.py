@@ -200,12 +200,12 @@ class RegressionLearner(Learner):
         error, new_error, _ = np.sqrt(covariance.diagonal())
         if new_error > (1 + self.optimism) * error:
             self._folds, last = folds, self._cross_fit(unseen, targets[-1], folds[1:])
-            return [*map(self._cross_fit, scores[:-1], targets[:-1]), last]
+            return [*map(self._cross_fit, scores[:-1], targets[:-1], strict=False), last]
         # What counts is how far the residuals grow along the change that was asked of the fit.
         along, new_along, _ = covariance[-1]
         if new_error > error and new_along > along > 0:
             self._pull = min(new_along / along, new_error / error) - 1
-        return list(map(self._without_pull, scores, targets))
+        return list(map(self._without_pull, scores, targets, strict=False))
 
     def _without_pull(self, scores: Floats, targets: Floats) -> Floats:
         residuals = targets - scores[0]

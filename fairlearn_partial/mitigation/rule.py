@@ -90,12 +90,12 @@ class Rule:
     correction: Correction | None = None
 
     @classmethod
-    def of(cls, scorer: Scorer, n_margins: int) -> "Rule":
+    def of(cls, scorer: Scorer, n_margins: int) -> Rule:
         """Return the rule that gives one learner's scores."""
         return cls([scorer], [np.eye(n_margins)], np.zeros((n_margins, 1)))
 
     @classmethod
-    def blend(cls, rules: list["Rule"], coef: Floats) -> "Rule":
+    def blend(cls, rules: list[Rule], coef: Floats) -> Rule:
         """Return a weighted sum of rules' margins. The last column of `coef` is the intercept."""
         *blocks, intercept = np.hsplit(coef, np.cumsum([len(rule.intercept) for rule in rules]))
         weights: dict[Scorer, Any] = {}
@@ -117,7 +117,7 @@ class Rule:
         ]
         return sum(terms, self.intercept) + (0 if self.correction is None else self.correction(X))
 
-    def folded(self, X: Any) -> "Rule":
+    def folded(self, X: Any) -> Rule:
         """Return one linear learner in place of several, if it gives some rows the same margins."""
         if len(self.scorers) == 1 or not all(is_linear(scorer.model) for scorer in self.scorers):
             return self

@@ -81,7 +81,7 @@ class Scorer:
         """Return the scores of X."""
         return self._as_margins(_RESPONSES[self.response](self.model, X))
 
-    def adapt(self, X: Any) -> tuple["Scorer", Floats]:
+    def adapt(self, X: Any) -> tuple[Scorer, Floats]:
         """Return the scores of X, and a scorer whose floor is just below its other probabilities.
 
         A forest's zero then lies one step beyond its last vote, and does not swamp a blend.

@@ -42,7 +42,7 @@ class Summary:
     figures: Floats
 
     @classmethod
-    def of(cls, assessor: Assessor, answer: Answer, measured: Measured) -> "Summary":
+    def of(cls, assessor: Assessor, answer: Answer, measured: Measured) -> Summary:
         """Return the figures of the plain fit and of an answer."""
         figures = _regression_figures if isinstance(assessor.task, RegressionTask) else _figures
         before, after = (dict(figures(assessor, m)) for m in (assessor.baseline, measured))

@@ -56,7 +56,7 @@ class CountTable:
         ratios /= ratios.sum(axis=1, keepdims=True)
         return ratios
 
-    def merged(self, groups: Mapping[Any, Any] | None) -> "CountTable":
+    def merged(self, groups: Mapping[Any, Any] | None) -> CountTable:
         """Return the table with some sums of its groups in their place."""
         if groups is None:
             return self

@@ -1,13 +1,12 @@
 """Which rows go into which batch, and which are held out."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 from fairlearn_partial._types import Ints
 
-Sampler: TypeAlias = Callable[[np.random.Generator], list[Ints]]
+type Sampler = Callable[[np.random.Generator], list[Ints]]
 
 
 def chunks(rows: Ints, size: int) -> list[Ints]:

@@ -2,17 +2,15 @@
 
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, Self, TypeVar, dataclass_transform
+from typing import Any, Self, dataclass_transform
 
 from sklearn.base import BaseEstimator
 
 PREFIXES = "module__", "optimizer__", "callbacks__"
 
-Estimator = TypeVar("Estimator")
-
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
-def net_parameters(cls: type[Estimator]) -> type[Estimator]:
+def net_parameters[Estimator](cls: type[Estimator]) -> type[Estimator]:
     """Give a class a constructor that stores its fields, and any prefixed parameters."""
     cls = dataclass(kw_only=True, repr=False, eq=False)(cls)
     store_fields = cls.__init__

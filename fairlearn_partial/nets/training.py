@@ -197,7 +197,7 @@ class Trainer(NeuralNetClassifier):
     def _training_batches(self) -> Iterator[tuple[Rows, Tensor]]:
         self._frozen = frozen_layers(self.module_)  # A callback may have changed them.
         batches = self.job.sampler(self.rng)
-        return map(self._batch, batches, self.inputs.load(map(self._share, batches)))
+        return map(self._batch, batches, self.inputs.load(map(self._share, batches)), strict=False)
 
     def _batch(self, rows: Ints, inputs: Any = None) -> tuple[Rows, Tensor]:
         index = torch.from_numpy(rows).to(self._y.device)

@@ -271,5 +271,3 @@ def test_a_warning_where_little_more_than_a_constant_is_left():
 def test_bad_input_names_its_cause(options, message):
     with pytest.raises(ValueError, match=message):
         fit(**options)
-
-
