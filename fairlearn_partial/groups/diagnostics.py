@@ -88,7 +88,7 @@ def _check_evidence(data: GroupData) -> None:
     if data.known.all() or (data.is_enough.all() and not data.is_by_group):
         return
     rows = data.likelihood.given & (data.weights > 0) & ~data.known
-    is_few = len(np.unique(data.clusters[rows])) < min(2 * MIN_KNOWN, (~data.known).sum())
+    is_few = len(np.unique(data.clusters[rows])) < min(2 * MIN_KNOWN, int((~data.known).sum()))
     if is_few or np.ptp(data.likelihood.mean[data.likelihood.given], axis=0).max() < 1e-9:
         raise ValueError(
             f"{data.likelihood.argument} cannot tell the groups apart: {rows.sum():,} of the "

@@ -27,6 +27,7 @@ from fairlearn_partial.groups.jackknife import Jackknife
 from fairlearn_partial.groups.leakage import find_group_columns
 from fairlearn_partial.groups.likelihood import as_likelihood, mean_proba, read_likelihood
 from fairlearn_partial.groups.marginal import Evidence, MarginalModel
+from fairlearn_partial.groups.misuse import check_evidence
 from fairlearn_partial.groups.stacking import N_FOLDS, CrossFit
 from fairlearn_partial.groups.table import GroupTable
 from fairlearn_partial.groups.uncalibrated import UncalibratedModel
@@ -158,6 +159,7 @@ class GroupProbaEstimator(Versioned, BaseEstimator):
             y = None if y is None else read_labels(y, n_rows)
             data = read_group_data(n_rows, sensitive_features, group_proba, **self._stated, **rows)
             find_group_columns(X, data).refuse()
+            check_evidence(X, data)
             if not data.learns_from_external:
                 check_estimable(replace(data, external=None), y, np.ones(n_rows, dtype=bool))
             if self.cv is None:

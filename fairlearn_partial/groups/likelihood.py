@@ -11,6 +11,7 @@ from fairlearn_partial._types import Floats
 from fairlearn_partial.groups.external import ExternalProba, as_members
 from fairlearn_partial.groups.names import MAX_GROUPS, find_name
 from fairlearn_partial.groups.sensitive import SensitiveFeatures
+from fairlearn_partial.groups.stray_columns import refuse_columns
 
 _NAME = "group_likelihood"
 _FLOOR = 1e-4  # of a row's sum; a count of zero in a table does not make a name impossible
@@ -18,7 +19,7 @@ _FLOOR = 1e-4  # of a row's sum; a count of zero in a table does not make a name
 
 def read_likelihood(group_likelihood: Any, n_rows: int) -> ExternalProba:
     """Return the likelihoods scaled to sum to one. A row that is empty or flat is not `given`."""
-    members, columns, _ = as_members(group_likelihood, _NAME)
+    members, columns, frame = as_members(group_likelihood, _NAME)
     check_length(len(members), n_rows, _NAME)
     if members.shape[1] != 1 or not 2 <= members.shape[2] <= MAX_GROUPS:
         raise ValueError(
@@ -36,6 +37,10 @@ def read_likelihood(group_likelihood: Any, n_rows: int) -> ExternalProba:
     ):
         if wrong.any():
             raise ValueError(f"{_NAME} has {cause} in row {wrong.any(axis=1).argmax()}. {remedy}")
+    has_fractions = (values % 1 > 0).any(axis=0)
+    is_odd = ~has_fractions & (np.fmax.reduce(values) > np.fmin.reduce(values))
+    if frame is not None and has_fractions.sum() > 1 and is_odd.any():  # such as an id or a flag
+        refuse_columns(frame, is_odd, _NAME)
     given = np.ptp(values, axis=1) > 1e-6 * values.max(axis=1)
     scaled = np.zeros_like(values)
     scaled[given] = values[given] / values[given].sum(axis=1, keepdims=True)

@@ -139,9 +139,12 @@ class MarginalModel:
         """Return the logits of the probabilities less the evidence, where that can be undone."""
         if external is None or not self.reads_external:
             return []
-        is_ruled_out = (likelihood.mean < 1e-7) & likelihood.given[:, None]
+        # A probability of zero may have been rounded, and then says nothing of the place.
+        is_ruled_out = (likelihood.mean < 1e-7) & likelihood.given[:, None] | (external.mean == 0)
         ratios = external.mean / np.where(likelihood.mean < 1e-7, 1, likelihood.mean)
-        rest = normalised(ratios + 1e-12) * (1 - is_ruled_out @ self.shares)[:, None]
+        rest = (
+            normalised(ratios * ~is_ruled_out + 1e-12) * (1 - is_ruled_out @ self.shares)[:, None]
+        )
         rest = np.where(is_ruled_out | ~external.given[:, None], self.shares, rest)
         return [np.log(rest + 1e-4)]
 

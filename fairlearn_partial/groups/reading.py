@@ -15,6 +15,7 @@ from fairlearn_partial.groups.data import read_group_data
 from fairlearn_partial.groups.estimator import GroupProbaEstimator
 from fairlearn_partial.groups.external import read_external
 from fairlearn_partial.groups.leakage import GroupColumns, find_group_columns
+from fairlearn_partial.groups.misuse import check_evidence
 from fairlearn_partial.groups.table import GroupTable
 
 
@@ -85,6 +86,7 @@ def read_group_table(
         sample_weight=sample_weight,
         **model._stated,
     )
+    check_evidence(X, data)
     group_columns = find_group_columns(X, data)
     strata = np.zeros(n_rows, dtype=int) if strata is None else strata
     return GroupTable(group_columns.blanked(), y, data, strata), group_columns

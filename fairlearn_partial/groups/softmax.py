@@ -26,7 +26,7 @@ class Softmax:
     def logits(self, features: Matrix, base_logits: Logits = ()) -> Floats:
         """Return the logits, of shape (n_rows, n_classes)."""
         return sum(
-            map(mul, self.base_weights, base_logits, strict=False),
+            map(mul, self.base_weights, base_logits, strict=True),
             features @ self.coef + self.intercept,
         )
 

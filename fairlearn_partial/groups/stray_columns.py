@@ -33,7 +33,7 @@ def check_no_other_columns(frame: pd.DataFrame, name: str) -> None:
     best = min(candidates, key=error)
     kept = best[1] if error(best) < 0.02 else is_numeric
     if kept.any() and not kept.all():
-        _refuse_columns(frame, ~kept, name)
+        refuse_columns(frame, ~kept, name)
     if kept.any() and is_text.any():
         raise ValueError(
             f"{name} has text among its numbers, in the columns "
@@ -56,10 +56,11 @@ def check_no_flags(frame: pd.DataFrame) -> None:
         is_odd |= is_empty.all(axis=0)
         is_odd |= unmatched.any() & (values[unmatched] == 1).all(axis=0)
         if has_fractions.any() and is_odd.any():
-            _refuse_columns(frame, is_odd, "group_proba")
+            refuse_columns(frame, is_odd, "group_proba")
 
 
-def _refuse_columns(frame: pd.DataFrame, is_odd: Mask, name: str) -> None:
+def refuse_columns(frame: pd.DataFrame, is_odd: Mask, name: str) -> None:
+    """Raise an error that names the odd columns, and those to keep."""
     raise ValueError(
         f"{name} has columns that are no group's probabilities: "
         f"{preview(frame.columns[is_odd].tolist(), 20)}. Pass only the others: "

@@ -94,7 +94,11 @@ class GroupMeanEstimator:
             return ("doubly_robust",) if self.has_known else ("range", "weighted", "linear")
         if not self.has_known:
             return ("range",)
-        return ("range", "doubly_robust") if self.is_by_group else ("doubly_robust", "range")
+        # AIPW has no estimate for a group without a known row.
+        is_robust = self.known.all() or (self.known @ self.proba).all()
+        if self.is_by_group or not is_robust:
+            return "range", "doubly_robust"
+        return "doubly_robust", "range"
 
     def take(self, rows: Ints | Mask) -> GroupMeanEstimator:
         """Return the estimator for some rows, chosen without regard to whether they are known."""

@@ -13,9 +13,10 @@ _PLAIN = str.maketrans(
     | dict.fromkeys([*range(0x300, 0x370), *map(ord, "'`\u2018\u2019\u02bb\u02bc")])
 )
 _SEPARATORS = re.compile(r"[\s\-\u2010-\u2015.,;/()\"]+")
-_TITLES = {"MR", "MRS", "MS", "DR"}
+_TITLES = {"MR", "MRS", "MS", "MX", "MISS", "DR", "PROF", "REV", "HON", "SIR", "AND", "&"}
+_PLACEHOLDERS = {"FNU", "LNU"}  # which officials write for "name unknown"
 _SUFFIXES = {"JR", "SR", "II", "III", "IV", "2ND", "3RD", "ESQ", "PHD", "MD"}
-_PARTICLES = {"AL", "DA", "DE", "DEL", "DEN", "DER", "DI", "DOS", "DU", "EL", "LA", "LAS", "LE"}
+_PARTICLES = {"AL", "DA", "DE", "DEL", "DEN", "DER", "DI", "DOS", "DU", "EL", "LA", "LAS"}
 _PARTICLES |= {"LOS", "MAC", "MC", "ST", "VAN", "VON"}
 
 
@@ -31,12 +32,12 @@ def name_keys(name: Any) -> list[str]:
         return []
     text = name.upper()
     if text.isascii() and text.isalpha():
-        return [text]
+        return [] if text in _PLACEHOLDERS else [text]
     text = unicodedata.normalize("NFKD", text.replace("\u00b4", "")).translate(_PLAIN)
     words = [word for word in _SEPARATORS.split(text) if word]
     while len(words) > 1 and words[-1] in _SUFFIXES:
         words.pop()
-    if len(words) > 1 and words[0] in _TITLES:
+    while len(words) > 1 and words[0] in _TITLES:
         del words[0]
     if all(len(word) == 1 and word.isascii() for word in words):  # initials, or "N/A"
         return []
@@ -46,7 +47,7 @@ def name_keys(name: Any) -> list[str]:
 
 
 def postal_keys(code: Any) -> list[str]:
-    """Return a postal code in capitals, without spaces, hyphens or leading zeros.
+    """Return a postal code in capitals, without spaces, hyphens or leading zeros, then as a ZIP.
 
     Examples
     --------
@@ -54,11 +55,11 @@ def postal_keys(code: Any) -> list[str]:
     (['SW1A1AA'], ['2139'])
     """
     key = _SEPARATORS.sub("", _as_text(code)).upper().lstrip("0")
-    return [key] if key else []
+    return list(dict.fromkeys([key, *zip_keys(code)])) if key else []
 
 
 def zip_keys(code: Any) -> list[str]:
-    """Return a US ZIP code as `postal_keys` does, without the last four digits of a ZIP+4.
+    """Return a US ZIP code without its leading zeros, or the last four digits of a ZIP+4.
 
     Examples
     --------
@@ -66,7 +67,7 @@ def zip_keys(code: Any) -> list[str]:
     (['2139'], ['2139'], ['2139'])
     """
     match = re.fullmatch(r"(\d{3,5})(?:[\s\-\u2010-\u2015]*\d{4}|\s*-)?", _as_text(code))
-    return postal_keys(match[1]) if match else []
+    return [match[1].lstrip("0")] if match and int(match[1]) else []
 
 
 def _as_text(code: Any) -> str:

@@ -114,6 +114,12 @@ def read_table(table: Any, name: str) -> CountTable:
         raise ValueError(
             f"{where} holds shares. Multiply them by the number of people that they are shares of."
         )
+    for j, column in enumerate(counts.T if counts.shape[1] > 2 else []):
+        if np.allclose(totals - column, 100, 0.02) or np.allclose(totals, 2 * column, 0.02):
+            raise ValueError(
+                f"{where} has totals in its column {table.columns[j]!r}. Pass only the number of "
+                "people in each group."
+            )
     keys_of = postal_keys if name == "zip_code" else name_keys
     keys = np.array([[*keys_of(value), ""][0] for value in table.index.tolist()])
     summed = pd.DataFrame(counts[totals > 0], columns=table.columns).groupby(keys[totals > 0]).sum()

@@ -15,6 +15,7 @@ import fairlearn_partial as fp
 GROUPS = pd.Series(TRAIN.sensitive_features)
 LIKELIHOOD = likelihood_of(GROUPS)
 DECISIONS = TRAIN.X[:, 0] + TRAIN.X[:, 1] > 0.5
+NAMES = LIKELIHOOD.round().astype(str).sum(axis=1).radd("Secretname").to_frame("name")
 TRUE = fp.audit(TRAIN.y, DECISIONS, sensitive_features=GROUPS)
 
 
@@ -162,6 +163,15 @@ def test_names_show_that_not_answering_depends_on_the_group():
     assert gap(fit(rows=given, nonresponse="by_group").predict(NEW.X), NEW) < 0.04
 
 
+def test_a_group_without_known_rows_gets_a_range():
+    known = GROUPS.where((GROUPS == "A") & (GROUPS.index < 10))
+    found = difference(
+        fp.audit(None, DECISIONS, sensitive_features=known, group_likelihood=LIKELIHOOD)
+    )
+    assert found.method == "likelihood range"
+    assert found.low < difference(TRUE).value < found.high
+
+
 def test_ranges_hold_the_truth_and_the_check_rarely_fires_by_chance():
     held, fired = [], []
     for seed in range(20):
@@ -186,6 +196,20 @@ def test_ranges_hold_the_truth_and_the_check_rarely_fires_by_chance():
         ({"group_likelihood": LIKELIHOOD[:5]}, "has 5 rows"),
         ({"group_likelihood": LIKELIHOOD[::-1], "clusters": GROUPS}, "different orders"),
         ({"group_likelihood": LIKELIHOOD.mask(LIKELIHOOD > 5)}, "an empty cell"),
+        ({"group_likelihood": LIKELIHOOD.reset_index()}, "no group's .* 'index'"),
+        (
+            {
+                "group_likelihood": LIKELIHOOD,
+                "X": TRAIN.group_proba,
+                "group_proba": TRAIN.group_proba,
+            },
+            "does not include",
+        ),
+        (
+            {"group_likelihood": LIKELIHOOD, "X": np.c_[TRAIN.X, LIKELIHOOD.eval("A / B")]},
+            r"\(s\) 5",
+        ),
+        ({"group_likelihood": LIKELIHOOD.round() + 0.5, "X": NAMES}, "X holds .* 'name'"),
         ({"group_likelihood": LIKELIHOOD * 0 + 1}, "cannot tell the groups apart"),
         ({"group_likelihood": LIKELIHOOD * 0 + [1, 2]}, "the same in all"),
         ({"group_likelihood": ["Secretname"] * 6000}, "turn names into numbers"),

@@ -37,7 +37,10 @@ def test_evidence_combines_by_bayes_rule():
 @pytest.mark.parametrize(
     ("clean", "typed"),
     [
-        ("MUNOZ", ["muñoz", " Muñoz ", "Mun\u0303oz", "Muñoz Jr.", "MUÑOZ, III", "Dr. Muñoz"]),
+        (
+            "MUNOZ",
+            ["muñoz", " Muñoz ", "Mun\u0303oz", "Muñoz Jr.", "MUÑOZ, III", "Mr. and Mrs. Muñoz"],
+        ),
         ("OBRIEN", ["O'Brien", "O\u2019Brien", "o brien", "O\u00b4Brien"]),
         ("DELACRUZ", ["de la Cruz", "De-La-Cruz Sr"]),
         ("NGUYEN", ["Nguyễn", "Nguyen-Qqqzz", "Qqqzz Nguyen"]),
@@ -58,7 +61,7 @@ def test_zip_codes_in_any_form_give_the_clean_result():
 
 
 def test_what_does_not_match_adds_no_evidence():
-    blanks = [None, np.nan, "", " ", "nan", "N/A", "Qqqzz", "J."]
+    blanks = [None, np.nan, "", " ", "nan", "N/A", "Qqqzz", "J.", "LNU"]
     found = likelihood(last_name=blanks)
     assert found.attrs["n_matched"] == {"last_name": 0}
     np.testing.assert_allclose(found, 1 / 6)
@@ -96,7 +99,7 @@ def test_merged_groups_add_up():
 
 def test_own_tables_follow_bayes_rule():
     tables = {"last_name": SURNAMES, "zip_code": PLACES}
-    found = bisg(last_name=["MULLER", "yilmaz"], zip_code=["sw1a1aa", 1067], tables=tables)
+    found = bisg(last_name=["MULLER", "yilmaz"], zip_code=["sw1a1aa", "01067-1234"], tables=tables)
     assert found["a"].tolist() == pytest.approx([6 / (6 + 8), 4 / (4 + 4)])
 
 
@@ -112,6 +115,7 @@ def test_own_tables_follow_bayes_rule():
         ({"last_name": ["Secretname"], "groups": {"a": "white", "b": "black"}}, "exactly one"),
         ({"last_name": ["Secretname"], "tables": {"zip_code": PLACES}}, "for each of"),
         ({"last_name": ["Secretname"], "tables": {"last_name": SURNAMES / [100, 50]}}, "shares"),
+        ({"last_name": ["Secretname"], "tables": {"last_name": SURNAMES.eval("n = a + b")}}, "'n'"),
         ({"last_name": ["Secretname"], "tables": {"last_name": -SURNAMES}}, "negative"),
     ],
 )
