@@ -12,7 +12,7 @@ from scipy import stats
 from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import cross_val_score
 
 import fairlearn_partial as fp
@@ -33,7 +33,11 @@ def audit(rows, groups=GROUPS, **options):
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_every_fit_takes_clusters_and_single_rows_change_nothing(kind):
-    model = made_quick(kind(LogisticRegression()) if kind is fp.FairClassifier else kind())
+    wrappers = {
+        fp.FairClassifier: fp.FairClassifier(LogisticRegression()),
+        fp.FairRegressor: fp.FairRegressor(Ridge(), max_gap=0.1),
+    }
+    model = made_quick(wrappers[kind] if kind in wrappers else kind())
     has_label = "sensitive_features" in inspect.signature(kind.fit).parameters
     rows = {"y": DATA.y, "sensitive_features": GROUPS} if has_label else {"y": GROUPS}
 
