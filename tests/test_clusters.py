@@ -43,7 +43,8 @@ def test_every_fit_takes_clusters_and_single_rows_change_nothing(kind):
 
     def answers(clusters):
         model.fit(DATA.X, **rows, clusters=clusters)
-        return (model.entropy if kind is fp.CertaintyFilter else model.predict_proba)(DATA.X)
+        methods = {fp.CertaintyFilter: "entropy", fp.FairRegressor: "predict"}
+        return getattr(model, methods.get(kind, "predict_proba"))(DATA.X)
 
     np.testing.assert_allclose(answers([f"id {-i}" for i in range(600)]), answers(None))
     assert np.isfinite(np.asarray(answers(np.arange(600) // 3))).all()
